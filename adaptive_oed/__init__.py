@@ -1,0 +1,1 @@
+"""Adaptive optimal design of single-cell experiments."""

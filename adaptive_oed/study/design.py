@@ -1,0 +1,41 @@
+"""The `[design]` table: what may be measured, and what makes a design best."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from adaptive_oed.study.table import Count, NonNegative, Positive, Table, Whole
+
+MOST_TIMES = 10_000
+MOST_SAMPLES = 1_000_000
+
+OverPrior = Literal["local", "expected", "expected-fim", "expected-det", "minimax", "maximin-efficiency"]
+
+
+class DesignSettings(Table):
+    times: Annotated[tuple[NonNegative, ...], Field(min_length=1, max_length=MOST_TIMES)] | None = None
+    window: tuple[NonNegative, Positive] | None = None
+    time_points: Count | None = None
+    cells: Count | None = None
+    budget: Positive | None = None
+    criterion: Literal["D", "A", "E"] = "D"
+    of_interest: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    over_prior: OverPrior = "expected"
+    prior_information: bool = True
+    samples: Annotated[Count, Field(le=MOST_SAMPLES)] = 128
+    seed: Whole = 0
+
+    @field_validator("times")
+    @classmethod
+    def _sort_times(cls, times: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        return times and tuple(sorted(set(times)))
+
+    @model_validator(mode="after")
+    def _check_alternatives(self) -> Self:
+        if self.times and self.window:
+            raise ValueError("give times or window, not both")
+        if self.window and self.window[0] >= self.window[1]:
+            raise ValueError(f"window must end after it starts, got {list(self.window)}")
+        if self.cells and self.budget:
+            raise ValueError("give cells or budget, not both")
+        return self

@@ -1,0 +1,186 @@
+"""Parses users' expressions into sympy. No text is ever evaluated as Python."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+
+import sympy
+
+from adaptive_oed.errors import InputError, suggest
+
+MOST_NESTING = 40
+MOST_TOKENS = 5000
+
+NAME = r"[^\W\d]\w*"
+TIME = sympy.Symbol("t")
+_TOKEN = re.compile(rf"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{NAME})|\*\*|\S")
+
+
+class Step(sympy.Function):
+    """1 where the argument is at least 0, else 0. The solver adds the impulse that its derivative lacks."""
+
+    @classmethod
+    def eval(cls, level: sympy.Expr) -> sympy.Expr | None:
+        return sympy.Integer(int(bool(level >= 0))) if level.is_Number else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.Zero
+
+
+class Larger(sympy.Function):
+    """The larger of two values. sympy's own `Max` is slow, and leaves its derivative open at a tie."""
+
+    @classmethod
+    def eval(cls, first: sympy.Expr, second: sympy.Expr) -> sympy.Expr | None:
+        return max(first, second) if first.is_Number and second.is_Number else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        first_wins = Step(self.args[0] - self.args[1])
+        return first_wins if argindex == 1 else 1 - first_wins
+
+
+_UNARY: dict[str, Callable[[sympy.Expr], sympy.Expr]] = {
+    "exp": sympy.exp,
+    "log": sympy.log,
+    "sqrt": lambda x: x ** sympy.Float(0.5),
+    "abs": lambda x: Larger(x, -x),
+    "sin": sympy.sin,
+    "cos": sympy.cos,
+    "step": Step,
+}
+_VARIADIC: dict[str, Callable[[sympy.Expr, sympy.Expr], sympy.Expr]] = {
+    "max": Larger,
+    "min": lambda x, y: -Larger(-x, -y),
+}
+RESERVED = frozenset({"t", *_UNARY, *_VARIADIC})
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """An expression, with its size and depth once the inputs that it names are written out."""
+
+    expression: sympy.Expr
+    tokens: int = 1
+    nesting: int = 0
+
+
+def parse(text: str, names: Mapping[str, Parsed]) -> Parsed:
+    """Parse `text`, in which each of `names` stands for its expression."""
+    return _Parser(text, names).parse()
+
+
+class _Parser:
+    """Recursive descent. Powers bind tighter than signs, and to the right."""
+
+    def __init__(self, text: str, names: Mapping[str, Parsed]) -> None:
+        self.text, self.names = text, names
+        self.stream = _TOKEN.finditer(text)
+        self.token = next(self.stream, None)
+        self.tokens = self.depth = self.nesting = 0
+
+    def parse(self) -> Parsed:
+        expression = self.sum()
+        if self.token:
+            raise self.error(f"expected an operator, got {self.token[0]!r}")
+        return Parsed(expression, self.tokens, self.nesting)
+
+    def error(self, problem: str, advice: str = "") -> InputError:
+        place = f"character {self.token.start() + 1}" if self.token else "the end"
+        shown = self.text if len(self.text) < 200 else self.text[:200] + "..."
+        return InputError(f"{problem} at {place} of {shown!r}. {advice}".rstrip())
+
+    def count(self, tokens: int, nesting: int) -> None:
+        self.tokens += tokens
+        self.nesting = max(self.nesting, self.depth + nesting)
+        if self.tokens > MOST_TOKENS:
+            raise self.error(f"more than {MOST_TOKENS} symbols, inputs included,")
+        if self.nesting > MOST_NESTING:
+            raise self.error(f"nested more than {MOST_NESTING} deep, inputs included,")
+
+    def advance(self) -> None:
+        self.count(1, 0)
+        self.token = next(self.stream, None)
+
+    def accept(self, *symbols: str) -> str | None:
+        if not self.token or (symbol := self.token[0]) not in symbols:
+            return None
+        self.advance()
+        return symbol
+
+    def expect(self, symbol: str) -> None:
+        if not self.accept(symbol):
+            raise self.error(f"expected {symbol!r}")
+
+    def checked(self, expression: sympy.Expr) -> sympy.Expr:
+        """Refuse a constant that no float holds, before sympy spends unbounded time on it."""
+        constant = expression.as_independent(*expression.free_symbols, as_Add=False)[0]
+        constant = expression if expression.is_number else constant
+        if not (constant.is_real and math.isfinite(float(constant))):
+            raise self.error("a constant is infinite, undefined or complex")
+        if expression.is_number:
+            return sympy.Float(float(expression))
+        return expression
+
+    def sum(self) -> sympy.Expr:
+        terms = [self.product()]
+        while sign := self.accept("+", "-"):
+            terms.append(self.product() if sign == "+" else -self.product())
+        return self.checked(sympy.Add(*terms))
+
+    def product(self) -> sympy.Expr:
+        factors = [self.signed()]
+        while operator := self.accept("*", "/"):
+            factor = self.signed()
+            if operator == "/" and factor.is_zero:
+                raise self.error("division by zero")
+            factors.append(factor if operator == "*" else 1 / factor)
+        return self.checked(sympy.Mul(*factors))
+
+    def signed(self) -> sympy.Expr:
+        self.depth += 1
+        self.count(0, 0)
+        if sign := self.accept("+", "-"):
+            value = self.signed() if sign == "+" else -self.signed()
+        else:
+            value = self.atom()
+            if self.accept("^", "**"):
+                value = self.checked(value ** self.signed())
+        self.depth -= 1
+        return value
+
+    def atom(self) -> sympy.Expr:
+        if self.accept("("):
+            value = self.sum()
+            self.expect(")")
+            return value
+        if not self.token or not self.token.lastgroup:
+            raise self.error("expected a number, a name or '('")
+        word = self.token[0]
+        if self.token.lastgroup == "number":
+            value = self.checked(sympy.Float(float(word)))
+        elif word in _UNARY or word in _VARIADIC:
+            return self.call(word)
+        elif word in self.names:
+            self.count(self.names[word].tokens - 1, self.names[word].nesting)
+            value = self.names[word].expression
+        else:
+            raise self.error(f"unknown name {word!r}", suggest(word, [*self.names, *_UNARY, *_VARIADIC]))
+        self.advance()
+        return value
+
+    def call(self, function: str) -> sympy.Expr:
+        self.advance()
+        self.expect("(")
+        arguments = [self.sum()]
+        while self.accept(","):
+            arguments.append(self.sum())
+            self.count(0, len(arguments) - 1)
+        if (function in _UNARY) != (len(arguments) == 1):
+            wanted = "one argument" if function in _UNARY else "two or more arguments"
+            raise self.error(f"{function} takes {wanted}, got {len(arguments)}")
+        self.expect(")")
+        if function in _UNARY:
+            return self.checked(_UNARY[function](*arguments))
+        return reduce(_VARIADIC[function], arguments)

@@ -1,0 +1,81 @@
+"""Reads study files and applies `--set` overrides."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from adaptive_oed.errors import InputError
+from adaptive_oed.study.schema import Study
+
+MOST_BYTES = 2_000_000
+MOST_PROBLEMS = 5
+
+StudySource = Study | str | os.PathLike[str]
+
+
+def load_study(source: StudySource, *, overrides: Iterable[str] = ()) -> Study:
+    """Return the study in a TOML file, or the one given, changed by `overrides` such as `design.cells=500`."""
+    overrides = list(overrides)
+    if isinstance(source, Study):
+        if not overrides:
+            return source
+        tables, origin = source.model_dump(exclude_none=True), "study"
+    else:
+        tables, origin = _read_tables(Path(source)), str(source)
+    for override in overrides:
+        _apply(override, tables)
+    try:
+        return Study.model_validate(tables)
+    except ValidationError as error:
+        problems = [f"{origin}: {_describe(problem)}" for problem in error.errors()]
+        raise InputError("\n".join(problems[:MOST_PROBLEMS])) from None
+
+
+def _read_tables(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path}: a study file may hold at most {MOST_BYTES:,} bytes")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the study file: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text. Save the study file as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
+def _apply(override: str, tables: dict[str, Any]) -> None:
+    key, equals, text = override.partition("=")
+    try:
+        path: Any = tomllib.loads(f"{key} = 0")
+    except tomllib.TOMLDecodeError:
+        path = None
+    if not equals or not path:
+        raise InputError(f"--set {override}: expected KEY=VALUE, as in design.cells=500")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        # Shells strip the quotes of `--set solver.engine="petsc"`.
+        value = text.strip()
+    ((name, path),) = path.items()
+    while path:
+        tables = tables.setdefault(name, {})
+        if not isinstance(tables, dict):
+            raise InputError(f"--set {override}: {name!r} is not a table")
+        ((name, path),) = path.items()
+    tables[name] = value
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    place = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in problem["loc"])
+    if problem["type"] == "value_error":
+        cause = str(problem["ctx"]["error"])
+    elif problem["type"] == "missing":
+        cause = "is missing"
+    else:
+        cause = f"{problem['msg'].replace('Input should', 'should')}, got {problem['input']!r:.80}"
+    return f"{place[1:]}: {cause}" if place else cause

@@ -1,0 +1,123 @@
+"""A study: the model, the prior, what can be measured and the budget."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, model_validator
+
+from adaptive_oed.errors import suggest
+from adaptive_oed.study.data import DataSettings
+from adaptive_oed.study.design import DesignSettings
+from adaptive_oed.study.priors import PRIORS, Prior
+from adaptive_oed.study.table import Count, NonNegative, Number, Positive, Table, Whole
+
+MOST_SPECIES = 60
+MOST_REACTIONS = 1000
+MOST_COPIES = 10**9
+
+_NUMBER: TypeAdapter[float] = TypeAdapter(Number)
+
+
+def _read_parameter(given: Any) -> float | Prior:
+    if isinstance(given, Prior):
+        return given
+    if not isinstance(given, dict):
+        return _NUMBER.validate_python(given)
+    if "prior" not in given:
+        raise ValueError(f"an unknown parameter needs the key 'prior', one of: {', '.join(PRIORS)}")
+    if (kind := str(given["prior"])) not in PRIORS:
+        raise ValueError(f"unknown prior {kind!r}. {suggest(kind, PRIORS)}")
+    return PRIORS[kind].model_validate(given)
+
+
+def _write_parameter(parameter: float | Prior) -> Any:
+    return parameter.model_dump(exclude_none=True) if isinstance(parameter, Prior) else parameter
+
+
+def _read_formula(given: Any) -> str:
+    return given if isinstance(given, str) else repr(_NUMBER.validate_python(given))
+
+
+Parameter = Annotated[float | Prior, PlainValidator(_read_parameter), PlainSerializer(_write_parameter)]
+Formula = Annotated[str | float, PlainValidator(_read_formula), PlainSerializer(str)]
+
+
+class Reaction(Table):
+    """`rate` is a mass-action constant, and `propensity` the whole law. Give one of them."""
+
+    equation: str
+    rate: Formula | None = None
+    propensity: Formula | None = None
+
+    @model_validator(mode="after")
+    def _check_one_law(self) -> Self:
+        if (self.rate is None) == (self.propensity is None):
+            raise ValueError("give either rate (mass action) or propensity (the whole law)")
+        return self
+
+
+class BinomialNoise(Table):
+    """Each molecule is detected with the probability `efficiency`: a number or a parameter."""
+
+    kind: Literal["binomial"] = "binomial"
+    efficiency: Formula
+
+
+class Assay(Table):
+    """One way to measure a cell. `observe` holds species, or sums such as `nuc + cyt`."""
+
+    observe: Annotated[tuple[str, ...], Field(min_length=1)]
+    noise: BinomialNoise | None = None
+    cost_per_cell: Positive = 1.0
+    cost_per_time_point: NonNegative = 0.0
+
+
+class SolverSettings(Table):
+    tolerance: Annotated[Number, Field(ge=1e-8, le=0.1)] = 1e-3
+    engine: Literal["auto", "embedded", "petsc"] = "auto"
+    ranks_per_sample: Count | None = None
+    max_states: Count = 20_000_000
+    cache: bool = True
+
+    @model_validator(mode="after")
+    def _check_split(self) -> Self:
+        if self.engine == "embedded" and (self.ranks_per_sample or 1) > 1:
+            raise ValueError("the embedded engine solves a sample on one rank; use engine = 'petsc'")
+        return self
+
+
+class PosteriorSettings(Table):
+    effective_samples: Annotated[Count, Field(ge=100, le=1_000_000)] = 1000
+    starts: Annotated[Count, Field(le=1024)] = 16
+    max_steps: Annotated[Count, Field(ge=100)] = 5000
+
+
+class Study(Table):
+    """The content of a study file. See `docs/study-file.md` for each key."""
+
+    name: str = "Untitled study"
+    time_unit: str | None = None
+    reactions: Annotated[tuple[Reaction, ...], Field(min_length=1, max_length=MOST_REACTIONS)]
+    species: Annotated[
+        dict[str, Annotated[Whole, Field(le=MOST_COPIES)]], Field(min_length=1, max_length=MOST_SPECIES)
+    ]
+    start: Literal["counts", "stationary"] = "counts"
+    parameters: dict[str, Parameter] = Field(default_factory=dict)
+    inputs: dict[str, Formula] = Field(default_factory=dict)
+    conditions: Annotated[dict[str, dict[str, Number]], Field(min_length=1)] = {"default": {}}
+    assays: Annotated[dict[str, Assay], Field(min_length=1)]
+    design: DesignSettings = DesignSettings()
+    data: DataSettings = DataSettings()
+    solver: SolverSettings = SolverSettings()
+    posterior: PosteriorSettings = PosteriorSettings()
+
+    @property
+    def unknowns(self) -> dict[str, Prior]:
+        """The parameters that have a prior, in the order of every `parameter` axis."""
+        return {name: prior for name, prior in self.parameters.items() if isinstance(prior, Prior)}
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        from adaptive_oed.study.symbolic import interpret
+
+        interpret(self)
+        return self

@@ -1,0 +1,117 @@
+"""Resolves a study's names and text into numbers and sympy expressions."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import sympy
+
+from adaptive_oed.errors import InputError, suggest
+from adaptive_oed.study.equations import parse_equation, parse_sum
+from adaptive_oed.study.expressions import NAME, RESERVED, TIME, Parsed, parse
+
+if TYPE_CHECKING:
+    from adaptive_oed.study.schema import Study
+
+MOST_REACTANTS = 20
+
+
+@dataclass(frozen=True)
+class Symbolic:
+    """A study's mathematics. Arrays are (reaction, species) or (observed quantity, species)."""
+
+    used: np.ndarray
+    made: np.ndarray
+    laws: tuple[sympy.Expr, ...]
+    observed: dict[str, np.ndarray]
+    efficiencies: dict[str, sympy.Expr]
+
+
+def interpret(study: Study) -> Symbolic:
+    """Parse all of a study's text. An error names the key at fault."""
+    _check_declarations(study)
+    _check_references(study)
+
+    def vector(coefficients: Counter[str]) -> list[int]:
+        return [coefficients[name] for name in study.species]
+
+    parameters = {name: Parsed(sympy.Symbol(name)) for name in study.parameters}
+    names = parameters | {"t": Parsed(TIME)}
+    for name, text in study.inputs.items():
+        with _at(f"inputs.{name}"):
+            names[name] = parse(str(text), names)
+    names |= {name: Parsed(sympy.Symbol(name)) for name in study.species}
+
+    used, made, laws = [], [], []
+    for number, reaction in enumerate(study.reactions, 1):
+        with _at(f"reaction {number} ({reaction.equation})"):
+            reactants, products = parse_equation(reaction.equation, study.species)
+            if reaction.rate is None:
+                laws.append(parse(str(reaction.propensity), names).expression)
+            else:
+                laws.append(parse(str(reaction.rate), names).expression * _combinations(reactants))
+        used.append(vector(reactants))
+        made.append(vector(products))
+
+    observed, efficiencies = {}, {}
+    for name, assay in study.assays.items():
+        with _at(f"assays.{name}.observe"):
+            observed[name] = np.array([vector(parse_sum(text, study.species)) for text in assay.observe])
+            if len(np.unique(observed[name], axis=0)) < len(assay.observe):
+                raise InputError("the same quantity is listed twice")
+        if assay.noise:
+            with _at(f"assays.{name}.noise.efficiency"):
+                efficiencies[name] = parse(str(assay.noise.efficiency), parameters).expression
+    return Symbolic(np.array(used), np.array(made), tuple(laws), observed, efficiencies)
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _combinations(reactants: Mapping[str, int]) -> sympy.Expr:
+    """The number of distinct sets of reactant molecules, Π C(count, needed)."""
+    if sum(reactants.values()) > MOST_REACTANTS:
+        raise InputError(f"mass action takes at most {MOST_REACTANTS} reactant molecules; give a propensity")
+    ways = (
+        (sympy.Symbol(name) - taken) / (taken + 1)
+        for name, needed in reactants.items()
+        for taken in range(needed)
+    )
+    return sympy.Mul(*ways)
+
+
+def _check_declarations(study: Study) -> None:
+    declared: dict[str, str] = {}
+    for table in ("species", "parameters", "inputs"):
+        for name in getattr(study, table):
+            if not re.fullmatch(NAME, name):
+                raise InputError(f"{table}: {name!r} is no name. Use letters, digits and '_', a letter first")
+            if name in RESERVED:
+                raise InputError(f"{table}.{name}: {name!r} stands for time or a function. Choose another name")
+            if declared.setdefault(name, table) != table:
+                raise InputError(f"{table}.{name}: {name!r} is already in [{declared[name]}]")
+
+
+def _check_references(study: Study) -> None:
+    unknowns = study.unknowns
+    known = [name for name in study.parameters if name not in unknowns]
+    for condition, overrides in study.conditions.items():
+        for name in overrides:
+            if name in unknowns:
+                raise InputError(f"conditions.{condition}: {name!r} has a prior; a condition sets known values")
+            if name not in known:
+                raise InputError(f"conditions.{condition}: unknown parameter {name!r}. {suggest(name, known)}")
+    for name in study.design.of_interest or ():
+        if name not in unknowns:
+            raise InputError(f"design.of_interest: {name!r} has no prior. {suggest(name, unknowns)}")

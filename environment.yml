@@ -1,0 +1,35 @@
+name: adaptive-oed
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - mpich
+  - mpi4py>=4.0
+  - petsc=*=real_*
+  - slepc=*=real_*
+  - petsc4py
+  - slepc4py
+  - emcee>=3.1.6
+  - filelock
+  - h5netcdf
+  - h5py
+  - jinja2
+  - numba>=0.61
+  - numpy>=2.0
+  - openpyxl
+  - pandas>=2.2
+  - psutil
+  - pydantic>=2.7
+  - scipy>=1.15
+  - sympy>=1.13
+  - threadpoolctl
+  - tqdm
+  - xarray>=2024.11
+  - hatchling
+  - editables
+  - pip
+  - hypothesis
+  - mypy
+  - pytest
+  - ruff

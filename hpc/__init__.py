@@ -1,0 +1,1 @@
+"""Solves Markov jump processes and spreads work over MPI ranks."""
