@@ -18,6 +18,11 @@ class DesignSettings(Table):
     time_points: Count | None = None
     cells: Count | None = None
     budget: Positive | None = None
+    target_sd: Annotated[dict[str, Positive], Field(min_length=1)] | None = None
+    min_cells_per_sample: Count = 1
+    max_cells_per_sample: Count | None = None
+    min_gap: NonNegative = 0.0
+    search: Literal["exchange", "greedy"] = "exchange"
     criterion: Literal["D", "A", "E"] = "D"
     of_interest: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     over_prior: OverPrior = "expected"
@@ -38,4 +43,9 @@ class DesignSettings(Table):
             raise ValueError(f"window must end after it starts, got {list(self.window)}")
         if self.cells and self.budget:
             raise ValueError("give cells or budget, not both")
+        if self.max_cells_per_sample and self.min_cells_per_sample > self.max_cells_per_sample:
+            raise ValueError(
+                f"min_cells_per_sample ({self.min_cells_per_sample}) exceeds "
+                f"max_cells_per_sample ({self.max_cells_per_sample})"
+            )
         return self
