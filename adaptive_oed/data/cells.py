@@ -1,0 +1,134 @@
+"""Measured cells, as one histogram for each condition, assay, time and replicate."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from adaptive_oed.data.sheets import TableSource
+from adaptive_oed.study import Study
+
+LABELS = ("condition", "assay", "time", "replicate")
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """`counts[i]` cells gave `readings[i]`, whose columns follow the assay's `observe`."""
+
+    condition: str
+    assay: str
+    time: float
+    replicate: str
+    readings: NDArray[np.int64]
+    counts: NDArray[np.int64]
+
+    @property
+    def labels(self) -> tuple[str, str, float, str]:
+        return self.condition, self.assay, self.time, self.replicate
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Snapshot)
+            and self.labels == other.labels
+            and np.array_equal(self.readings, other.readings)
+            and np.array_equal(self.counts, other.counts)
+        )
+
+
+def pool(snapshots: Iterable[Snapshot]) -> tuple[Snapshot, ...]:
+    """Return the canonical form: one snapshot for each set of labels, sorted, with sorted distinct readings."""
+    pooled = []
+    for _, group in groupby(sorted(snapshots, key=lambda part: part.labels), key=lambda part: part.labels):
+        parts = list(group)
+        readings = np.concatenate([part.readings for part in parts])
+        counts = np.concatenate([part.counts for part in parts])
+        order = np.lexsort(readings.T[::-1])
+        readings = readings[order]
+        starts = np.flatnonzero(np.r_[True, (readings[1:] != readings[:-1]).any(axis=1)])
+        pooled.append(
+            replace(parts[0], readings=readings[starts], counts=np.add.reduceat(counts[order], starts))
+        )
+    return tuple(pooled)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Two are equal if they hold the same cells, whatever files these came from."""
+
+    snapshots: tuple[Snapshot, ...] = ()
+    # Rows that had no reading.
+    skipped: int = field(default=0, compare=False)
+    # Each assay's observed quantities.
+    observed: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    # Each file's times that came without a unit, for `question_times`.
+    unitless_times: tuple[tuple[str, tuple[float, ...]], ...] = field(default=(), compare=False)
+
+    @staticmethod
+    def from_frame(study: Study, frame: TableSource) -> "Cells":
+        """Invert `to_frame`, from the frame or from its file, whatever the study's `[data]` says."""
+        from adaptive_oed.data.measurements import read_stored
+
+        return read_stored(study, frame)
+
+    @property
+    def total(self) -> int:
+        return sum(int(snapshot.counts.sum()) for snapshot in self.snapshots)
+
+    def __add__(self, other: "Cells") -> "Cells":
+        return combine([self, other])
+
+    def fingerprint(self) -> str:
+        """Return a SHA-256 digest of the cells alone."""
+        digest = hashlib.sha256()
+        for snapshot in self.snapshots:
+            digest.update(ascii((snapshot.labels, snapshot.readings.shape)).encode())
+            digest.update(np.column_stack([snapshot.readings, snapshot.counts]).astype("<i8").tobytes())
+        return digest.hexdigest()
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the labels, the observed quantities and `count`. Quantities of other assays are missing."""
+        sizes = np.array([len(snapshot.counts) for snapshot in self.snapshots], dtype=np.intp)
+        labels = pd.DataFrame([snapshot.labels for snapshot in self.snapshots], columns=LABELS)
+        frame = labels.iloc[np.repeat(np.arange(len(sizes)), sizes)].reset_index(drop=True)
+        columns = {name: np.full(len(frame), -1) for name in (*self._quantities, "count")}
+        for snapshot, end in zip(self.snapshots, np.cumsum(sizes), strict=True):
+            names = (*self.observed[snapshot.assay], "count")
+            for name, values in zip(names, (*snapshot.readings.T, snapshot.counts), strict=True):
+                columns[name][end - len(values) : end] = values
+        for name, values in columns.items():
+            frame[name] = pd.arrays.IntegerArray(values, values < 0) if (values < 0).any() else values
+        return frame
+
+    def summary(self) -> pd.DataFrame:
+        """Return `cells`, and `mean X` of each observed quantity X, by condition, assay and time."""
+        rows: list[dict[str, Any]] = []
+        for snapshot in pool(replace(snapshot, replicate="") for snapshot in self.snapshots):
+            means = np.average(snapshot.readings, axis=0, weights=snapshot.counts)
+            rows.append(
+                dict(zip(LABELS, snapshot.labels, strict=True), cells=snapshot.counts.sum())
+                | {
+                    f"mean {name}": mean
+                    for name, mean in zip(self.observed[snapshot.assay], means, strict=True)
+                }
+            )
+        return pd.DataFrame(
+            rows, columns=[*LABELS[:3], "cells", *(f"mean {name}" for name in self._quantities)]
+        )
+
+    @property
+    def _quantities(self) -> list[str]:
+        return list(dict.fromkeys(name for names in self.observed.values() for name in names))
+
+
+def combine(parts: list[Cells]) -> Cells:
+    return Cells(
+        pool(snapshot for part in parts for snapshot in part.snapshots),
+        sum(part.skipped for part in parts),
+        {assay: names for part in parts for assay, names in part.observed.items()},
+        tuple(entry for part in parts for entry in part.unitless_times),
+    )

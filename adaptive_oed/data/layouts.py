@@ -1,0 +1,178 @@
+"""The two layouts of a measurement file: a row for each cell or histogram bin, and a column for each time."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from adaptive_oed.data import times, values
+from adaptive_oed.data.cells import LABELS, Cells, Snapshot, pool
+from adaptive_oed.data.columns import Column
+from adaptive_oed.data.roles import Roles
+from adaptive_oed.errors import InputError
+from adaptive_oed.study import Study
+
+MOST_SNAPSHOTS = 100_000
+
+Mask = NDArray[np.bool_]
+_MAP_IT = "Name its column in data.columns"
+
+
+def quantities(study: Study) -> list[str]:
+    return list(dict.fromkeys(name for assay in study.assays.values() for name in assay.observe))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`given` holds the labels that the caller supplied, and `unit` is that of times which state none."""
+
+    study: Study
+    roles: Roles
+    given: Mapping[str, Any]
+    unit: str | None
+
+    def read(self) -> Cells:
+        named = {name: self.roles.column(name) for name in quantities(self.study) if name in self.roles}
+        timed = {at: header for at, header in self.roles.unused.items() if times.is_time_header(header)}
+        if timed and not named and "time" not in self.roles:
+            return self._read_columns_of_times(timed)
+        return self._read_rows(named)
+
+    def _read_rows(self, named: dict[str, Column]) -> Cells:
+        if not named:
+            self.roles.refuse_missing(quantities(self.study)[0], f"{_MAP_IT}.")
+        has_reading = {name: ~column.read(values.is_missing, bool) for name, column in named.items()}
+        keep = np.logical_or.reduce(list(has_reading.values()))
+        assays = self._assays(
+            keep, [name for name, assay in self.study.assays.items() if set(assay.observe) <= set(named)]
+        )
+        snapshots: list[Snapshot] = []
+        unitless: set[float] = set()
+        skipped = len(keep)
+        for assay in pd.unique(assays):
+            observe = self.study.assays[assay].observe
+            rows = keep.copy()
+            rows[keep] = assays == assay
+            for name in observe:
+                if name not in named:
+                    self.roles.refuse_missing(name, f"The assay {assay!r} observes it. {_MAP_IT}.")
+            readings = np.column_stack(
+                [named[name].where(rows).read_numbers(values.read_reading, np.int64) for name in observe]
+            )
+            complete = (readings != values.NO_READING).all(axis=1)
+            rows[rows] = complete
+            skipped -= int(complete.sum())
+            time, stated = self._times(rows)
+            unitless.update(pd.unique(time[~stated]).tolist())
+            snapshots += self._split(rows, assay, time, readings[complete], self._counts(rows))
+        return self._gather(snapshots, skipped, unitless)
+
+    def _read_columns_of_times(self, timed: dict[int, str]) -> Cells:
+        sheet = self.roles.sheet
+        for at, header in enumerate(sheet.headers):
+            if at not in timed and (at in self.roles.unused or at == self.roles.positions.get("count")):
+                numbers = pd.to_numeric(sheet.body[at].astype(object), errors="coerce").dropna()
+                # Text and a running number can be no readings.
+                if len(numbers) == 1 or (np.diff(numbers) != 1).any():
+                    raise InputError(
+                        f"{sheet.origin}, column {at + 1} ({header!r}): the file has a column for each time, "
+                        "so this one needs a header such as 10min. Rename or remove it"
+                    )
+        single = [name for name, assay in self.study.assays.items() if len(assay.observe) == 1]
+        snapshots: list[Snapshot] = []
+        unitless = set()
+        for at, header in timed.items():
+            try:
+                time = self._agreed("time", times.read_time(self.study, self.unit, header))
+            except ValueError as error:
+                raise InputError(f"{sheet.origin}, column {header!r}: {error}") from None
+            if not times.states_unit(header):
+                unitless.add(time)
+            readings = Column.of(sheet, at).read_numbers(values.read_reading, np.int64)
+            keep = readings != values.NO_READING
+            assays = self._assays(keep, single)
+            for assay in pd.unique(assays):
+                if assay not in single:
+                    raise InputError(
+                        f"{sheet.origin}: a column for each time holds one quantity, but the assay {assay!r} "
+                        "observes several. Give each cell a row"
+                    )
+                rows = keep.copy()
+                rows[keep] = assays == assay
+                ones = np.ones(rows.sum(), np.int64)
+                snapshots += self._split(rows, assay, time * ones, readings[rows, None], ones)
+        # Gaps in this layout are padding, not cells without a reading.
+        return self._gather(snapshots, 0, unitless)
+
+    def _assays(self, rows: Mask, possible: list[str]) -> NDArray[Any]:
+        """Where nothing names the assay, it is the only one that the file's columns allow."""
+        if len(possible) == 1 and "assay" not in self.roles and "assay" not in self.given:
+            return self.roles.names("assay", possible, rows)
+        return self._names("assay", list(self.study.assays), rows)
+
+    def _names(self, role: str, known: list[str], rows: Mask) -> NDArray[Any]:
+        if role not in self.roles:
+            known = [self.given[role]] if role in self.given else known
+            return self.roles.names(role, known, rows, remedy=f"{_MAP_IT}, or give --{role}.")
+        column = self.roles.column(role).where(rows)
+        return column.read(lambda text: self._agreed(role, values.read_name(role, known, text)))
+
+    def _times(self, rows: Mask) -> tuple[NDArray[np.float64], Mask]:
+        """Return the rows' times, and whether the file states their unit."""
+        if "time" not in self.roles and "time" in self.given:
+            return np.full(rows.sum(), self.given["time"]), np.zeros(rows.sum(), bool)
+        column = self.roles.column("time", remedy=f"{_MAP_IT}, or give --time.").where(rows)
+        header_unit = times.split_unit(column.header)[1]
+        read = partial(times.read_time, self.study, header_unit or self.unit)
+        time = column.read_numbers(lambda text: self._agreed("time", read(text)), np.float64)
+        return time, column.read(times.states_unit, bool) | bool(header_unit)
+
+    def _counts(self, rows: Mask) -> NDArray[np.int64]:
+        if "count" not in self.roles:
+            return np.ones(rows.sum(), np.int64)
+        return self.roles.column("count").where(rows).read_numbers(values.read_count, np.int64)
+
+    def _agreed(self, role: str, value: Any) -> Any:
+        given = self.given.get(role, value)
+        if not (math.isclose(given, value) if role == "time" else given == value):
+            raise ValueError(f"the file's {role} is {value!r}, but --{role} is {given!r}. Leave --{role} out")
+        return value
+
+    def _split(
+        self,
+        rows: Mask,
+        assay: str,
+        time: NDArray[np.float64],
+        readings: NDArray[np.int64],
+        counts: NDArray[np.int64],
+    ) -> Iterator[Snapshot]:
+        """Yield a snapshot for each condition, time and replicate among `rows`, without empty bins."""
+        replicates = np.full(len(counts), "", dtype=object)
+        if "replicate" in self.roles:
+            replicates = self.roles.column("replicate").where(rows).read(values.read_replicate)
+        labels = (self._names("condition", list(self.study.conditions), rows), time, replicates)
+        groups = np.zeros(len(counts), np.int64)
+        for label in labels:
+            codes, distinct = pd.factorize(label)
+            groups = pd.factorize(groups * len(distinct) + codes)[0]
+        if groups.max(initial=0) >= MOST_SNAPSHOTS:
+            raise InputError(
+                f"{self.roles.sheet.origin}: more than {MOST_SNAPSHOTS:,} combinations of {', '.join(LABELS)}. "
+                "Does the time or the replicate differ for every cell?"
+            )
+        order = np.argsort(groups, kind="stable")
+        order = order[counts[order] > 0]
+        for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if order.size else ():
+            condition, when, replicate = (label[members[0]] for label in labels)
+            yield Snapshot(condition, assay, float(when), replicate, readings[members], counts[members])
+
+    def _gather(self, snapshots: list[Snapshot], skipped: int, unitless: set[float]) -> Cells:
+        observed = {name: assay.observe for name, assay in self.study.assays.items()}
+        return Cells(
+            pool(snapshots), skipped, observed, ((self.roles.sheet.origin, tuple(sorted(unitless))),)
+        )

@@ -1,0 +1,126 @@
+"""Reads measurement files as the study's `[data]` table describes them."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from adaptive_oed.data import times
+from adaptive_oed.data.cells import LABELS, Cells, combine
+from adaptive_oed.data.layouts import Layout, quantities
+from adaptive_oed.data.roles import Roles, matches
+from adaptive_oed.data.sheets import Sheet, TableSource, read_sheet
+from adaptive_oed.data.values import read_name
+from adaptive_oed.errors import InputError
+from adaptive_oed.study import DesignSettings, Study
+
+ROLES = (*LABELS, "count")
+_COUNT_SYNONYMS = ("cells", "ncells", "numcells", "numberofcells", "cellcount", "frequency", "freq")
+
+
+def read_cells(
+    study: Study,
+    sources: Sequence[TableSource],
+    *,
+    time: float | None = None,
+    condition: str | None = None,
+    assay: str | None = None,
+) -> Cells:
+    """Pool the cells of files and frames. The keywords supply what they lack; `time` is in the study's unit."""
+    sources = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame) else list(sources)
+    _check_sources(sources)
+    mapping = _mapping(study)
+    given = _given(study, time=time, condition=condition, assay=assay)
+    parts = []
+    for source in sources:
+        sheet = read_sheet(source, partial(_weigh, study, mapping), sheet_name=study.data.sheet)
+        parts.append(_layout(study, sheet, mapping, given).read())
+        if not parts[-1].total:
+            raise InputError(f"{sheet.origin}: holds no cells with a reading")
+    return combine(parts)
+
+
+def read_stored(study: Study, source: TableSource) -> Cells:
+    """Read `Cells.to_frame`, leaving its times as they are."""
+    roles = Roles.find(read_sheet(source, partial(_weigh, study, {})), _roles(study), {})
+    if roles.sheet.body.empty:
+        return Cells(observed={name: assay.observe for name, assay in study.assays.items()})
+    return Layout(study.model_copy(update={"design": DesignSettings()}), roles, {}, None).read()
+
+
+def _layout(study: Study, sheet: Sheet, mapping: Mapping[str, str], given: Mapping[str, Any]) -> Layout:
+    # The headers that `simulate` writes. `[data]` describes the laboratory's files, not these.
+    is_own = {"condition", "assay", "time"} < set(sheet.headers) <= set(_roles(study))
+    if is_own and not set(sheet.headers).isdisjoint(quantities(study)):
+        layout = Layout(study, Roles.find(sheet, _roles(study), {}), given, None)
+        if not _is_in_stated_unit(layout, mapping):
+            return layout
+    roles = Roles.find(sheet, _roles(study), mapping)
+    for role in ROLES:
+        remedy = f'Set data.columns.{role} = "{{}}" if it is, or "" if not'
+        roles.refuse_lookalike(role, _COUNT_SYNONYMS if role == "count" else (), remedy)
+    return Layout(study, roles, given, study.data.time_unit)
+
+
+def _is_in_stated_unit(own: Layout, mapping: Mapping[str, str]) -> bool:
+    """Whether a laboratory has used the product's headers for times in `data.time_unit`."""
+    factor = times.unit_factor(own.study, own.study.data.time_unit)
+    if factor == 1 or not matches("time", mapping.get("time", "time"), "time"):
+        return False
+    as_written = pd.to_numeric(
+        pd.Series(own.roles.column("time").texts).str.replace(",", "."), errors="coerce"
+    )
+    return math.isclose(times.suspected_factor(own.study, as_written.dropna()) or 1, factor)
+
+
+def _roles(study: Study) -> list[str]:
+    if taken := [name for name in quantities(study) if name in ROLES]:
+        raise InputError(
+            f"the observed species {taken[0]!r} has the name of a column of data files. Rename it"
+        )
+    return [*ROLES, *quantities(study)]
+
+
+def _mapping(study: Study) -> dict[str, str]:
+    roles = _roles(study)
+    try:
+        times.unit_factor(study, study.data.time_unit)
+        return {read_name("data.columns key", roles, key): name for key, name in study.data.columns.items()}
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _given(study: Study, **keywords: Any) -> dict[str, Any]:
+    readers = {
+        "time": partial(times.read_time, study, None),
+        "condition": partial(read_name, "condition", study.conditions),
+        "assay": partial(read_name, "assay", study.assays),
+    }
+    given = {}
+    for role, value in keywords.items():
+        try:
+            if value is not None:
+                given[role] = readers[role](str(value))
+        except ValueError as error:
+            raise InputError(f"--{role}: {error}") from None
+    return given
+
+
+def _weigh(study: Study, mapping: Mapping[str, str], header: str) -> int:
+    """Readings outweigh labels, which also turn up in title rows such as `Condition, 0.2`."""
+    for weight, roles in ((10, quantities(study)), (1, ROLES)):
+        if any(matches(role, name, header) for role in roles for name in (role, mapping.get(role, ""))):
+            return weight
+    return 2 * times.is_time_header(header)
+
+
+def _check_sources(sources: Sequence[TableSource]) -> None:
+    if not sources:
+        raise InputError("no data file was given")
+    paths = [Path(source).resolve() for source in sources if not isinstance(source, pd.DataFrame)]
+    if repeated := [path for path in paths if paths.count(path) > 1]:
+        raise InputError(f"{repeated[0]}: given twice, which would count its cells twice")

@@ -1,0 +1,165 @@
+"""Turns a text file, a workbook or a frame into headers and the rows under them."""
+
+import csv
+import io
+import os
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adaptive_oed.errors import InputError, suggest
+
+MOST_BYTES = 500_000_000
+MOST_VALUES = 100_000_000
+MOST_TITLE_ROWS = 50
+# Tabs come first, so that a file of one column may have decimal commas.
+DELIMITERS = "\t;,"
+UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".fcs", ".mat", ".gz", ".zip")
+
+TableSource = str | os.PathLike[str] | pd.DataFrame
+# How strongly a piece of text suggests that its row is the header: 0 for not at all.
+Weigh = Callable[[str], int]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`body` has columns 0, 1, ... and no blank rows. Its index is the row number that the user sees."""
+
+    origin: str
+    headers: tuple[str, ...]
+    body: pd.DataFrame
+    # The marks that may group thousands here, as in 1,200 or 1.200.
+    grouping_marks: str = ","
+
+
+def read_sheet(source: TableSource, weigh: Weigh, *, sheet_name: str | None = None) -> Sheet:
+    if isinstance(source, pd.DataFrame):
+        named_levels = [name for name in source.index.names if name and name not in source.columns]
+        frame = source.reset_index(named_levels) if named_levels else source
+        return _assemble("data frame", frame.columns, frame, first_row=1)
+    path = Path(source)
+    try:
+        if path.suffix.lower() in UNREAD_SUFFIXES:
+            raise InputError(f"{path}: {path.suffix} files are not read. Save the table as CSV or xlsx")
+        _check_size(path, path.stat().st_size, MOST_BYTES, "bytes")
+        if path.suffix.lower() in (".xlsx", ".xlsm"):
+            return _read_workbook(path, weigh, sheet_name)
+        return _read_text(path, weigh)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the file: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx") from None
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise InputError(
+            f"{path}: not a well-formed table: {str(error).split('C error: ')[-1].strip()}"
+        ) from None
+
+
+def _read_text(path: Path, weigh: Weigh) -> Sheet:
+    text = path.read_text(encoding="utf-8-sig")
+    if "\0" in text:
+        raise InputError(f"{path}: holds zero bytes, so it is damaged or not UTF-8 text")
+    lines = io.StringIO(text)
+    tops = {}
+    for delimiter in DELIMITERS:
+        lines.seek(0)
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        tops[delimiter] = list(islice(rows, MOST_TITLE_ROWS + 1))
+    delimiter = max(tops, key=lambda delimiter: _find_header(tops[delimiter], weigh)[0])
+    (_, filled), row = _find_header(tops[delimiter], weigh)
+    if not filled:
+        raise InputError(f"{path}: the file is empty")
+    headers = tops[delimiter][row]
+    _check_size(path, text.count("\n") * len(headers), MOST_VALUES, "values")
+
+    # One spare column takes a trailing delimiter, and shows rows that an unquoted comma has shifted.
+    spare = len(headers)
+    lines.seek(0)
+    body = pd.read_csv(
+        lines,
+        sep=delimiter,
+        skiprows=row + 1,
+        names=range(spare + 1),
+        dtype={column: "category" for column, header in enumerate(headers) if weigh(header)},
+        keep_default_na=False,
+        na_values=[""],
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        low_memory=False,
+    )
+    too_long = body.pop(spare).notna().to_numpy()
+    # pandas makes an index of what a first row has in excess.
+    if too_long.any() or any(len(first) > spare + 1 for first in tops[delimiter][row + 1 : row + 2]):
+        raise InputError(
+            f"{path}, row {row + 2 + too_long.argmax()}: more values than the {spare} headers of row {row + 1}. "
+            f"Give every column a header, and quote values that hold {delimiter!r}"
+        )
+    return _assemble(str(path), headers, body, first_row=row + 2, marks=",." if delimiter == ";" else ",")
+
+
+def _read_workbook(path: Path, weigh: Weigh, sheet_name: str | None) -> Sheet:
+    with path.open("rb") as file:
+        try:
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            _check_size(path, unpacked, MOST_BYTES, "bytes when unpacked")
+            grids = pd.read_excel(
+                file,
+                None,
+                header=None,
+                dtype=object,
+                keep_default_na=False,
+                na_values=[""],
+                engine="openpyxl",
+            )
+        except InputError:
+            raise
+        except Exception as error:  # A damaged workbook can fail in any layer: zip, XML or openpyxl.
+            raise InputError(f"{path}: not a readable xlsx workbook: {error}") from None
+    found = {
+        name: _find_header(grid.head(MOST_TITLE_ROWS + 1).to_numpy(), weigh)
+        for name, grid in grids.items()
+        if not grid.empty
+    }
+    if not found:
+        raise InputError(f"{path}: the workbook is empty")
+    if sheet_name is None:
+        sheet_name, *others = [name for name, ((weight, _), _) in found.items() if weight > 1] or found
+        if others:
+            raise InputError(
+                f"{path}: the table could be on the sheets {', '.join(map(repr, [sheet_name, *others]))}. "
+                "Name one with data.sheet, or save each as a file"
+            )
+    elif sheet_name not in found:
+        raise InputError(f"{path}: no sheet {sheet_name!r} (data.sheet). {suggest(sheet_name, found)}")
+    grid, (_, row) = grids[sheet_name], found[sheet_name]
+    return _assemble(f"{path}, sheet {sheet_name!r}", grid.iloc[row], grid.iloc[row + 1 :], first_row=row + 2)
+
+
+def _find_header(rows: Iterable[Sequence[Any]], weigh: Weigh) -> tuple[tuple[int, int], int]:
+    """Return the best (weight, filled fields) of any row, and the first row that has it."""
+    merits = [(sum(map(weigh, texts)), sum(map(bool, texts))) for texts in map(_texts, rows)] or [(0, 0)]
+    return max(merits), merits.index(max(merits))
+
+
+def _texts(values: Iterable[Any]) -> tuple[str, ...]:
+    return tuple("" if pd.isna(value) else str(value).strip() for value in values)
+
+
+def _assemble(
+    origin: str, headers: Iterable[Any], body: pd.DataFrame, *, first_row: int, marks: str = ","
+) -> Sheet:
+    body = body.set_axis(range(body.shape[1]), axis="columns").set_axis(np.arange(len(body)) + first_row)
+    return Sheet(origin, _texts(headers), body.dropna(how="all"), marks)
+
+
+def _check_size(path: Path, size: int, most: int, what: str) -> None:
+    if size > most:
+        raise InputError(
+            f"{path}: holds {size:,} {what}; the limit is {most:,}. Split it, or make a histogram"
+        )

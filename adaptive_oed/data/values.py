@@ -1,0 +1,60 @@
+"""Reads one value as people type it. A refusal is a `ValueError`, to which the caller adds the place."""
+
+import re
+from collections.abc import Collection
+from decimal import Decimal
+
+from adaptive_oed.errors import suggest
+
+MOST_COUNT = 10**9
+NO_READING = -1
+
+NUMBER = r"[+\-−]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d{1,3})?"
+_NUMBER = re.compile(NUMBER)
+_MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "–", "—"})
+
+
+def fold(name: str) -> str:
+    """Drop what people vary when they type a name: letter case, spaces and underscores."""
+    return re.sub(r"[\s_]", "", name).casefold()
+
+
+def as_number(text: str) -> Decimal | None:
+    """Return the number that `text` spells with either decimal mark, if it does."""
+    return Decimal(text.replace(",", ".").replace("−", "-")) if _NUMBER.fullmatch(text) else None
+
+
+def read_count(text: str) -> int:
+    number = as_number(text)
+    if number is None or not 0 <= number <= MOST_COUNT or number != int(number):
+        raise ValueError(f"expected a whole count from 0 to {MOST_COUNT:,}, got {text!r:.60}")
+    return int(number)
+
+
+def is_missing(text: str) -> bool:
+    return text.casefold() in _MISSING
+
+
+def read_reading(text: str) -> int:
+    return NO_READING if is_missing(text) else read_count(text)
+
+
+def read_replicate(text: str) -> str:
+    """Any label will do. A column of numbers with a gap turns 1 into 1.0, which is undone here."""
+    return re.sub(r"\A(\d+)[.,]0+\Z", r"\1", text)
+
+
+def read_name(role: str, known: Collection[str], text: str) -> str:
+    """Return the condition or assay that `text` means: as written, else loosely, else as a number."""
+    if text in known:
+        return text
+    meant = [name for name in known if fold(name) == fold(text)]
+    if not meant and (number := as_number(text)) is not None:
+        meant = [name for name in known if as_number(name) == number]
+    if len(meant) == 1:
+        return meant[0]
+    if meant:
+        raise ValueError(f"the {role} {text!r} could be {' or '.join(map(repr, meant))}. Write it exactly")
+    problem = f"unknown {role} {text!r:.60}" if text else f"the {role} is missing"
+    # The near miss of a number is another dose, not a misspelling.
+    raise ValueError(f"{problem}. {suggest('' if as_number(text) is not None else text, known)}")
