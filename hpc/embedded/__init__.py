@@ -1,0 +1,32 @@
+"""The embedded engine: numba kernels on one rank."""
+
+import numpy as np
+
+from hpc.embedded.banded import WIDEST_BAND, BandedStages
+from hpc.embedded.chebyshev import ChebyshevSeries
+from hpc.embedded.flows import Flows, apply_flows
+from hpc.embedded.sparse import SparseStages
+from hpc.engine import Series, Stages
+from hpc.rates import Rates
+from hpc.simd import width
+from hpc.space import StateSpace
+
+
+class EmbeddedEngine:
+    def __init__(self, space: StateSpace, lanes: int) -> None:
+        self.space, self.lanes = space, lanes
+        self.flows = Flows.of(space)
+
+    def apply(self, rates: Rates, block: np.ndarray) -> np.ndarray:
+        return apply_flows(*self.flows[:3], *rates, block, width(self.lanes))
+
+    def stages(self, slots: int) -> Stages:
+        if self.lanes == 1 and self.flows.band > WIDEST_BAND:
+            return SparseStages(self.flows, self.space.network, slots)
+        return BandedStages(self.flows, self.space.network, slots, self.lanes)
+
+    def series(self) -> Series:
+        return ChebyshevSeries(self.flows, self.space.network)
+
+    def close(self) -> None:
+        """Garbage collection frees everything."""

@@ -1,0 +1,245 @@
+"""The Chebyshev recurrence, with a state's sensitivities side by side in one vector.
+
+Sensitivities go in panels of up to eight. Each panel carries its own copy of the probability, so it
+runs alone and stays in cache.
+"""
+
+import numpy as np
+
+from hpc.embedded.flows import Flows
+from hpc.jit import inlined, kernel
+from hpc.network import Network
+from hpc.rates import Rates
+from hpc.simd import Width, aligned_zeros, at, fma, load, splat, store, width
+
+_PREVIOUS, _CURRENT, _SUM = range(3)
+
+
+class ChebyshevSeries:
+    def __init__(self, flows: Flows, network: Network) -> None:
+        self.flows, self.reactions = flows[:3], len(network.reactions)
+        self.states, self.columns = len(flows.starts) // 2, network.columns
+        self.panels = [
+            _Panel(self.states, slice(first, min(first + 8, self.columns)))
+            for first in range(1, max(self.columns, 2), 8)
+        ]
+        self.inflows = _list_inflows(*self.flows, self.reactions)
+        self.values = np.empty(len(self.inflows[1]))
+        self.diagonal = np.empty(self.states)
+
+    def load(self, rates: Rates) -> float:
+        weights, factors = rates.weights[:, :, 0], rates.factors[:, :, 0]
+        # A law's weight goes into its matrix entries, which saves a product in the inner loop.
+        # A law that is off may still have a derivative, so it gets a weight too small to matter.
+        leads = np.where(weights[:, 0] == 0, 1e-100, weights[:, 0])
+        leads[self.reactions :] = 1
+        fastest = _assemble(*self.inflows, factors, leads, self.reactions, self.values, self.diagonal)
+        for panel in self.panels:
+            panel.ratios = np.zeros((len(weights), len(panel.lanes)))
+            panel.ratios[:, : panel.used] = weights[:, panel.columns]
+            _assemble_drains(factors, panel.ratios, -2 / fastest, panel.drains, panel.lanes)
+            panel.ratios /= leads[:, None]
+        return fastest
+
+    def begin(self, block: np.ndarray, coefficient: float) -> None:
+        self.first_coefficient = coefficient
+        for panel in self.panels:
+            _begin(block, panel.columns.start, panel.used, panel.p, panel.s)
+
+    def extend(self, coefficients: np.ndarray) -> float:
+        for panel in self.panels:
+            size = _extend(
+                *self.inflows,
+                self.values,
+                self.diagonal,
+                panel.ratios,
+                panel.drains,
+                panel.p,
+                panel.s,
+                coefficients,
+                self.first_coefficient,
+                panel.used > 0,
+                panel.lanes,
+            )
+        self.first_coefficient = -1.0
+        return size
+
+    def result(self) -> np.ndarray:
+        block = np.empty((self.states, self.columns, 1))
+        block[:, 0, 0] = self.panels[0].p[_SUM]
+        for panel in self.panels:
+            block[:, panel.columns, 0] = panel.s[_SUM, :, : panel.used]
+        return block
+
+
+class _Panel:
+    """Some `columns` of the block. `drains` (state, lane) is what p takes from them at its own state."""
+
+    def __init__(self, states: int, columns: slice) -> None:
+        self.columns, self.used = columns, columns.stop - columns.start
+        self.lanes = width(4 if self.used <= 4 else 8)
+        self.p = np.empty((3, states))
+        self.s = aligned_zeros(3, states, len(self.lanes))
+        self.drains = aligned_zeros(states, len(self.lanes))
+        self.ratios = np.empty(0)
+
+
+@kernel
+def _list_inflows(
+    starts: np.ndarray, sources: np.ndarray, terms: np.ndarray, reactions: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Only the entering flows, compactly: at state x, laws from entry `[2x]` and derivatives from `[2x + 1]`."""
+    states = len(starts) // 2
+    own_starts = np.zeros(2 * states + 1, np.uint32)
+    own_sources, own_terms = np.empty(len(sources), np.uint32), np.empty(len(sources), np.uint16)
+    kept = 0
+    for state in range(states):
+        laws = kept
+        for entry in range(starts[2 * state + 1], starts[2 * state + 2]):
+            own_sources[kept], own_terms[kept] = sources[entry], terms[entry]
+            kept += 1
+            laws += terms[entry] < reactions
+        own_starts[2 * state + 1], own_starts[2 * state + 2] = laws, kept
+    return own_starts, own_sources[:kept], own_terms[:kept]
+
+
+@kernel
+def _assemble(
+    starts: np.ndarray,
+    sources: np.ndarray,
+    terms: np.ndarray,
+    factors: np.ndarray,
+    leads: np.ndarray,
+    reactions: int,
+    values: np.ndarray,
+    diagonal: np.ndarray,
+) -> float:
+    """Fill in the entries of 2(I + A/λ); returns λ."""
+    fastest = 1e-50
+    for state in range(len(diagonal)):
+        exits = 0.0
+        for reaction in range(reactions):
+            exits += leads[reaction] * factors[state, reaction]
+        diagonal[state] = exits
+        fastest = max(fastest, abs(exits))
+    scale = 2 / fastest
+    for state in range(len(diagonal)):
+        diagonal[state] = 2 - scale * diagonal[state]
+    for entry in range(len(values)):
+        values[entry] = scale * leads[terms[entry]] * factors[sources[entry], terms[entry]]
+    return fastest
+
+
+@kernel
+def _assemble_drains(factors: np.ndarray, weights: np.ndarray, scale: float, drains: np.ndarray, lanes: Width) -> None:
+    for state in range(len(factors)):
+        total = splat(0.0, lanes)
+        for term in range(len(weights)):
+            total = fma(splat(factors[state, term], lanes), load(weights, term * len(lanes), lanes), total)
+        store(drains, state * len(lanes), total * splat(scale, lanes))
+
+
+@kernel
+def _begin(block: np.ndarray, first: int, used: int, p: np.ndarray, s: np.ndarray) -> None:
+    for state in range(len(block)):
+        p[_CURRENT, state] = block[state, 0, 0]
+        for lane in range(used):
+            s[_CURRENT, state, lane] = block[state, first + lane, 0]
+
+
+@inlined
+def _product(
+    starts: np.ndarray,
+    sources: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    diagonal: np.ndarray,
+    ratios: np.ndarray,
+    drains: np.ndarray,
+    p: np.ndarray,
+    s: np.ndarray,
+    state: int,
+    current: int,
+    sensitive: bool,
+    lanes: Width,
+):  # type: ignore[no-untyped-def]  # noqa: ANN202
+    """One row of 2(I + G/λ)·T, where T starts at the flat state `current`."""
+    size = len(lanes)
+    own = at(p, current + state)
+    probability = at(diagonal, state) * own
+    moved = fed = splat(0.0, lanes)
+    if sensitive:
+        moved = splat(at(diagonal, state), lanes) * load(s, (current + state) * size, lanes)
+        fed = splat(own, lanes) * load(drains, state * size, lanes)
+    entry, laws, end = np.int64(at(starts, 2 * state)), at(starts, 2 * state + 1), at(starts, 2 * state + 2)
+    while entry < laws:
+        source, value = current + at(sources, entry), at(values, entry)
+        flux = value * at(p, source)
+        probability += flux
+        if sensitive:
+            moved = fma(splat(value, lanes), load(s, source * size, lanes), moved)
+            fed = fma(splat(flux, lanes), load(ratios, at(terms, entry) * size, lanes), fed)
+        entry += 1
+    while sensitive and entry < end:
+        flux = at(values, entry) * at(p, current + at(sources, entry))
+        fed = fma(splat(flux, lanes), load(ratios, at(terms, entry) * size, lanes), fed)
+        entry += 1
+    return probability, moved + fed
+
+
+@kernel
+def _extend(
+    starts: np.ndarray,
+    sources: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    diagonal: np.ndarray,
+    ratios: np.ndarray,
+    drains: np.ndarray,
+    p: np.ndarray,
+    s: np.ndarray,
+    coefficients: np.ndarray,
+    first_coefficient: float,
+    sensitive: bool,
+    lanes: Width,
+) -> float:
+    """T_(k+1) = 2X·T_k − T_(k−1), over T_(k−1). A `first_coefficient` of at least 0 marks a new series."""
+    states, size = len(diagonal), len(lanes)
+    flat, total = p.reshape(-1), _SUM * states
+    previous, current = _PREVIOUS * states, _CURRENT * states
+    for k in range(len(coefficients)):
+        opening = k == 0 and first_coefficient >= 0
+        # Three terms are at hand in each pass, so only every third pass touches the sum.
+        summing = k % 3 == 2
+        oldest, older, newest = coefficients[k - 2], coefficients[k - 1], coefficients[k]
+        for state in range(states):
+            if sensitive:
+                new_p, new_s = _product(
+                    starts, sources, terms, values, diagonal, ratios, drains, p, s, state, current, True, lanes
+                )
+            else:
+                new_p, new_s = _product(
+                    starts, sources, terms, values, diagonal, ratios, drains, p, s, state, current, False, lanes
+                )
+            here = np.uint64(previous + state)
+            old_p = 0.5 * new_p if opening else flat[here]
+            flat[here] = new_p - old_p
+            if opening:
+                flat[total + state] = first_coefficient * at(p, current + state)
+            elif summing:
+                flat[total + state] += oldest * old_p + older * at(p, current + state) + newest * (new_p - old_p)
+            if sensitive:
+                old_s = splat(0.5, lanes) * new_s if opening else load(s, (previous + state) * size, lanes)
+                store(s, (previous + state) * size, new_s - old_s)
+                if opening:
+                    start = splat(first_coefficient, lanes) * load(s, (current + state) * size, lanes)
+                    store(s, (total + state) * size, start)
+                elif summing:
+                    added = fma(splat(oldest, lanes), old_s, load(s, (total + state) * size, lanes))
+                    added = fma(splat(older, lanes), load(s, (current + state) * size, lanes), added)
+                    store(s, (total + state) * size, fma(splat(newest, lanes), new_s - old_s, added))
+        previous, current = current, previous
+    norm = 0.0
+    for state in range(states):
+        norm += abs(at(p, current + state))
+    return norm

@@ -1,0 +1,83 @@
+"""The generator's pattern, by rows."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hpc.jit import kernel
+from hpc.simd import Width, at, fma, load, load_shared, splat, store
+from hpc.space import SILENT, StateSpace
+
+
+class Flows(NamedTuple):
+    """The flows at each state x: entries `starts[2x]` on leave it, and entries `starts[2x + 1]` on enter it.
+
+    Each entry has a source state and a term; within each part, terms ascend. `band` is the furthest that
+    a flow reaches from the diagonal.
+    """
+
+    starts: np.ndarray
+    sources: np.ndarray
+    terms: np.ndarray
+    band: int
+
+    @classmethod
+    def of(cls, space: StateSpace) -> Self:
+        return cls(*_collect(space.targets, space.network.term_reactions))
+
+
+@kernel
+def _collect(targets: np.ndarray, term_reactions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    states, reactions = targets.shape
+    origins = np.full((states, reactions), -1, np.int32)
+    band = 0
+    for state in range(states):
+        for reaction in range(reactions):
+            target = targets[state, reaction]
+            if target >= 0:
+                origins[target, reaction] = state
+                band = max(band, abs(target - state))
+    starts = np.empty(2 * states + 1, np.int64)
+    sources = np.empty(2 * states * len(term_reactions) + 1, np.int32)
+    terms = np.empty(len(sources), np.int32)
+    entry = 0
+    # Every candidate is written and the cursor moves only past real ones, which spares the branches.
+    for state in range(states):
+        starts[2 * state] = entry
+        for term in range(len(term_reactions)):
+            sources[entry], terms[entry] = state, term
+            entry += targets[state, term_reactions[term]] != SILENT
+        starts[2 * state + 1] = entry
+        for term in range(len(term_reactions)):
+            sources[entry], terms[entry] = origins[state, term_reactions[term]], term
+            entry += sources[entry] >= 0
+    starts[2 * states] = entry
+    return starts, sources[:entry], terms[:entry], band
+
+
+@kernel
+def apply_flows(
+    starts: np.ndarray,
+    sources: np.ndarray,
+    terms: np.ndarray,
+    weights: np.ndarray,
+    factors: np.ndarray,
+    block: np.ndarray,
+    lanes: Width,
+) -> np.ndarray:
+    """G·block."""
+    result = np.zeros(block.shape)
+    size = len(lanes)
+    stride = block.shape[1] * size
+    for state in range(len(block)):
+        row = state * stride
+        for entry in range(at(starts, 2 * state), at(starts, 2 * state + 2)):
+            source, term = at(sources, entry), at(terms, entry)
+            sign = splat(-1.0 if source == state else 1.0, lanes)
+            factor = sign * load_shared(factors, source * factors.shape[1] + term, lanes)
+            rate, flux = factor * load(weights, term * stride, lanes), factor * load(block, source * stride, lanes)
+            store(result, row, fma(rate, load(block, source * stride, lanes), load(result, row, lanes)))
+            for column in range(size, stride, size):
+                total = fma(rate, load(block, source * stride + column, lanes), load(result, row + column, lanes))
+                store(result, row + column, fma(flux, load(weights, term * stride + column, lanes), total))
+    return result

@@ -1,0 +1,59 @@
+"""What an engine is: the linear algebra of one generator G on one state space.
+
+G is the block generator of `Network`, acting on blocks (state, column, lane). Time stepping, error
+control and the state space are not an engine's concern. All calls are collective.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from hpc.rates import Rates
+from hpc.space import StateSpace
+
+
+class Stages(Protocol):
+    """Storage for the stages of an implicit method: `blocks` is (slot, state, column, lane)."""
+
+    blocks: np.ndarray
+
+    def factorise(self, rates: Rates, scale: float) -> None:
+        """Prepare to solve with I − scale·G."""
+
+    def combine(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
+        """blocks[slot] = Σ coefficients[i]·blocks[slots[i]]."""
+
+    def solve(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
+        """blocks[slot] = (I − scale·G)⁻¹ Σ coefficients[i]·blocks[slots[i]]."""
+
+
+class Series(Protocol):
+    """A sum of Chebyshev polynomials Σ c_k T_k(I + G/λ)·y, for one lane."""
+
+    def load(self, rates: Rates) -> float:
+        """Take G from `rates`; returns λ, the fastest exit rate."""
+
+    def begin(self, block: np.ndarray, coefficient: float) -> None:
+        """Start the sum at coefficient·block."""
+
+    def extend(self, coefficients: np.ndarray) -> float:
+        """Add the next terms, a multiple of six; returns the 1-norm of column 0 of the last T_k·y."""
+
+    def result(self) -> np.ndarray:
+        """The sum so far."""
+
+
+class Engine(Protocol):
+    space: StateSpace
+
+    def __init__(self, space: StateSpace, lanes: int) -> None: ...
+
+    def apply(self, rates: Rates, block: np.ndarray) -> np.ndarray:
+        """G·block."""
+
+    def stages(self, slots: int) -> Stages: ...
+
+    def series(self) -> Series: ...
+
+    def close(self) -> None:
+        """Free what garbage collection cannot."""

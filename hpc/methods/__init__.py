@@ -1,0 +1,46 @@
+"""Time-stepping methods, written once over the operations of an engine."""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from hpc.engine import Engine
+from hpc.rates import Rates
+
+RatesAt = Callable[[np.ndarray], list[Rates]]
+
+
+class Trial(NamedTuple):
+    """One attempted step. Its arrays are valid until the next attempt.
+
+    Attributes:
+        block: The result, or None if the step was too long to give one.
+        error: An estimate of the local error, or None where there is none to speak of.
+        rates: The generator at the end of the step.
+        longest: The longest step worth trying next.
+    """
+
+    block: np.ndarray | None
+    error: np.ndarray | None
+    rates: Rates
+    longest: float = np.inf
+
+
+class Method(Protocol):
+    """Holds the current block on one state space, and steps it over smooth intervals."""
+
+    # Whether a step costs more than rebuilding the state space.
+    costly: ClassVar[bool]
+    block: np.ndarray
+
+    def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None: ...
+
+    def attempt(self, rates_at: RatesAt, size: float) -> Trial:
+        """Try a step; `rates_at` takes fractions of it."""
+
+    def accept(self) -> None:
+        """Make the last trial's result the current block."""
+
+    def restart(self) -> None:
+        """Forget what was derived from the block or the laws, since one of them has jumped."""

@@ -1,0 +1,102 @@
+"""Measures a block in the units that matter: probability, and share of the Fisher information."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hpc.group import Group
+from hpc.jit import kernel
+from hpc.rates import Rates
+from hpc.simd import Width, fma, load, load_shared, magnitude, splat, store, width
+
+_TINY = 1e-300
+
+
+class Measure(NamedTuple):
+    """For each lane: the column sums (column, lane), the trace Σ s²/p, and the size of an error block."""
+
+    sums: np.ndarray
+    trace: np.ndarray
+    error: np.ndarray
+
+
+def measure(block: np.ndarray, error: np.ndarray | None, floor: float, group: Group) -> Measure:
+    """Collective. With the score u = s/(p + floor), an error (δp, δs) has the size
+
+        Σ |δp| + Σ (2 |u δs| + u² |δp|) / Σ s u.
+
+    The second part bounds the relative change of the information to first order.
+    """
+    columns, lanes = block.shape[1:]
+    totals = group.sum(_totals(block, block[:0] if error is None else error, floor, width(lanes)))
+    trace = totals[columns] + _TINY
+    return Measure(totals[:columns], trace, totals[columns + 1] + totals[columns + 2] / trace)
+
+
+@kernel
+def _totals(block: np.ndarray, error: np.ndarray, floor: float, lanes: Width) -> np.ndarray:
+    states, columns, size = len(block), block.shape[1], len(lanes)
+    totals = np.zeros((columns + 3, size))
+    mass = trace = plain = weighted = zero = splat(0.0, lanes)
+    for state in range(states):
+        row = state * columns * size
+        p = load(block, row, lanes)
+        mass = mass + p
+        slip = magnitude(load(error, row, lanes)) if len(error) else zero
+        plain = plain + slip
+        if columns == 1:
+            continue
+        inverse = splat(1.0, lanes) / (magnitude(p) + splat(floor, lanes))
+        squares = crossed = zero
+        for column in range(1, columns):
+            s = load(block, row + column * size, lanes)
+            store(totals, column * size, load(totals, column * size, lanes) + s)
+            squares = fma(s, s, squares)
+            if len(error):
+                crossed = crossed + magnitude(s * load(error, row + column * size, lanes))
+        trace = fma(squares, inverse, trace)
+        weighted = fma(fma(squares * inverse, slip, crossed + crossed), inverse, weighted)
+    store(totals, 0, mass)
+    store(totals, columns * size, trace)
+    store(totals, (columns + 1) * size, plain)
+    store(totals, (columns + 2) * size, weighted)
+    return totals
+
+
+def importance(
+    block: np.ndarray, trace: np.ndarray, floor: float, rates: Rates, reactions: int, duration: float
+) -> np.ndarray:
+    """What each state holds, or passes on within `duration`, of the probability and of the information.
+
+    That is (p + s²/(p·trace))·(1 + duration·exit rate), in the lane where it is largest.
+    """
+    return _importance(block, trace, floor, *rates, reactions, duration, width(block.shape[2]))
+
+
+@kernel
+def _importance(
+    block: np.ndarray,
+    trace: np.ndarray,
+    floor: float,
+    weights: np.ndarray,
+    factors: np.ndarray,
+    reactions: int,
+    duration: float,
+    lanes: Width,
+) -> np.ndarray:
+    states, columns, size = len(block), block.shape[1], len(lanes)
+    result, scratch = np.zeros(states), np.empty(size)
+    for state in range(states):
+        squares = exits = splat(0.0, lanes)
+        for column in range(1, columns):
+            s = load(block, (state * columns + column) * size, lanes)
+            squares = fma(s, s, squares)
+        for reaction in range(reactions):
+            factor = load_shared(factors, state * factors.shape[1] + reaction, lanes)
+            exits = fma(load(weights, reaction * columns * size, lanes), factor, exits)
+        p = magnitude(load(block, state * columns * size, lanes))
+        share = p + squares / (p + splat(floor, lanes)) / load(trace, 0, lanes)
+        store(scratch, 0, fma(share * exits, splat(duration, lanes), share))
+        for lane in range(size):
+            result[state] = max(result[state], scratch[lane])
+    return result

@@ -1,0 +1,146 @@
+"""Short float64 vectors for numba kernels.
+
+A vector's width is the length of a tuple such as `width(8)`, which numba knows when it compiles.
+Arrays must be C-contiguous. They are indexed flat and unchecked.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from hpc.jit import inlined
+
+Width = tuple[int, ...]
+_CACHE_LINE = 64
+
+
+def width(lanes: int) -> Width:
+    return (0,) * lanes
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    spare = np.zeros(size + _CACHE_LINE // 8)
+    start = -spare.__array_interface__["data"][0] % _CACHE_LINE // 8
+    return spare[start : start + size].reshape(shape)
+
+
+class Vector(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(name=f"Vector{lanes}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.lanes))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The address of `array.flat[index]`, where these are the first two arguments."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
+
+
+def _is_flat(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.layout == "C"
+
+
+def _call(builder: Any, name: str, arguments: Any) -> Any:
+    kind = arguments[0].type
+    signature = ir.FunctionType(kind, [kind] * len(arguments))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f64")
+    return builder.call(function, arguments)
+
+
+@intrinsic
+def at(_: Any, array: Any, index: Any) -> Any:
+    """`array.flat[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments))
+
+    return (array.dtype(array, index), generate) if _is_flat(array) else None
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The vector that starts at `array.flat[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = context.get_value_type(signature.return_type).as_pointer()
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, pointer), align=8)
+
+    return (Vector(len(lanes))(array, index, lanes), generate) if _is_flat(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write `vector` from `array.flat[index]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), align=8)
+        return context.get_dummy_value()
+
+    return (types.none(array, index, vector), generate) if _is_flat(array) else None
+
+
+@intrinsic
+def splat(_: Any, value: Any, lanes: Any) -> Any:
+    """`value` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, index = context.get_value_type(signature.return_type), ir.IntType(32)
+        first = builder.insert_element(kind(ir.Undefined), arguments[0], index(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(index, kind.count)(None))
+
+    return Vector(len(lanes))(types.float64, lanes), generate
+
+
+@intrinsic
+def fma(_: Any, first: Any, second: Any, addend: Any) -> Any:
+    """first · second + addend."""
+    return first(first, second, addend), lambda _, builder, __, values: _call(builder, "fmuladd", values)
+
+
+@intrinsic
+def magnitude(_: Any, vector: Any) -> Any:
+    """The absolute value of each lane."""
+    return vector(vector), lambda _, builder, __, values: _call(builder, "fabs", values)
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def lowered(_: Any, first: Any, second: Any) -> Any:
+        return first(first, second), lambda _, builder, __, values: getattr(builder, instruction)(*values)
+
+    @overload(operation)
+    def for_vectors(first, second):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+        if isinstance(first, Vector) and first == second:
+            return lambda first, second: lowered(first, second)
+        return None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@inlined
+def load_shared(array: np.ndarray, entry: int, lanes: Width) -> Any:
+    """The vector at `entry` of an array (..., lane), whose last axis has length 1 if all lanes share it."""
+    if array.shape[-1] == 1:
+        return splat(at(array, entry), lanes)
+    return load(array, entry * len(lanes), lanes)

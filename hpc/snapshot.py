@@ -1,0 +1,75 @@
+"""The solution at one time, and its sums over the states that look alike to an observer."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hpc.errors import TooLargeError
+from hpc.group import Group
+from hpc.jit import kernel
+from hpc.space import StateSpace
+
+
+class Marginal(NamedTuple):
+    """Distinct `outcomes` (outcome, quantity) in ascending order, and their `block` (outcome, column, lane)."""
+
+    outcomes: np.ndarray
+    block: np.ndarray
+
+    def gathered(self, group: Group) -> "Marginal":
+        """All ranks' outcomes, on every rank. Collective."""
+        return self if group.size == 1 else Marginal(*map(np.concatenate, zip(*group.gather(self), strict=True)))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Valid until the solve moves on.
+
+    Attributes:
+        block: This rank's probabilities and sensitivities, (state, column, lane).
+        lost: What has left the state space, (column, lane).
+        step_error: An estimate of the relative error from time stepping, (lane,).
+        most_states, most_local_states: The largest space so far, and the largest share of one rank.
+    """
+
+    space: StateSpace
+    block: np.ndarray
+    lost: np.ndarray
+    step_error: np.ndarray
+    most_states: int
+    most_local_states: int
+
+    def marginal(self, observed: np.ndarray) -> Marginal:
+        """This rank's share of the law of `observed @ counts`, `observed` being (quantity, species). Collective."""
+        space, group = self.space, self.space.group
+        if (lumping := space.lumpings.get(observed.tobytes())) is None:
+            lumping = space.lumpings[observed.tobytes()] = _classify(space, observed)
+        shape, keys, index = lumping
+        block = _lump(self.block, index, len(keys))
+        if group.size > 1:
+            keys, block = group.route(group.dividers(keys), keys, block)
+            keys, index = np.unique(keys, return_inverse=True)
+            block = _lump(block, index, len(keys))
+        return Marginal(np.column_stack(np.unravel_index(keys, shape)), block)
+
+
+def _classify(space: StateSpace, observed: np.ndarray) -> tuple[list[int], np.ndarray, np.ndarray]:
+    """The shape of a grid that holds the outcomes, their flat places in it, and each state's outcome."""
+    readings = observed @ space.counts.T
+    shape = (space.group.max(readings.max(axis=1, initial=0)) + 1).tolist()
+    if math.prod(shape) >= 2**63:
+        raise TooLargeError(f"an assay has too many outcomes: {' × '.join(map(str, shape))}")
+    return shape, *np.unique(np.ravel_multi_index(readings, shape), return_inverse=True)
+
+
+@kernel
+def _lump(block: np.ndarray, index: np.ndarray, outcomes: int) -> np.ndarray:
+    states, columns, lanes = block.shape
+    rows, sums = block.reshape(states, columns * lanes), np.zeros((outcomes, columns * lanes))
+    for state in range(states):
+        outcome = index[state]
+        for i in range(columns * lanes):
+            sums[outcome, i] += rows[state, i]
+    return sums.reshape(outcomes, columns, lanes)

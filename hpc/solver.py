@@ -1,0 +1,56 @@
+"""Prepares a network for many solves: its keys, its method and its engine."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from hpc.accuracy import Accuracy
+from hpc.driver import Driver, Plan
+from hpc.embedded import EmbeddedEngine
+from hpc.embedded.banded import LANES, WIDEST_BAND
+from hpc.embedded.flows import Flows
+from hpc.engine import Engine
+from hpc.group import Group
+from hpc.network import Network
+from hpc.snapshot import Snapshot
+from hpc.space import Lattice, StateSpace
+
+EngineName = Literal["embedded", "petsc"]
+_PROBE_STATES = 4000
+
+
+class Solver:
+    """Solves one network for any parameters. `lanes` is how many parameter sets it takes at once."""
+
+    def __init__(self, network: Network, typical: np.ndarray, *, engine: EngineName, most_states: int) -> None:
+        """`typical` holds parameter sets (set, parameter) that between them switch on every reaction."""
+        self.network, self.engine, self.most_states = network, engine, most_states
+        self.lattice = Lattice.of(network)
+        self.band = self._probe_band(typical)
+        self.lanes = LANES if engine == "embedded" and self.band <= WIDEST_BAND else 1
+
+    def _probe_band(self, parameters: np.ndarray) -> int:
+        start = StateSpace.at_start(self.network, self.lattice, parameters, Group())
+        box = np.array([np.zeros_like(self.lattice.safe), self.lattice.safe])
+        keys = start.surroundings(np.ones(1, bool), np.array([_PROBE_STATES]), box, _PROBE_STATES)
+        return Flows.of(start.with_keys(keys)).band
+
+    def solve(
+        self, parameters: np.ndarray, times: np.ndarray, accuracy: Accuracy, group: Group
+    ) -> Iterator[Snapshot]:
+        """Yield the solution at each of the sorted `times`, for up to `lanes` parameter sets. Collective.
+
+        Lanes share their states and their steps, so each result depends on its batch within the accuracy.
+        Spare lanes repeat the last set.
+        """
+        filled = parameters[np.minimum(np.arange(self.lanes), len(parameters) - 1)]
+        plan = Plan(self.network, self.lattice, self._engine_class(), self.band, self.most_states)
+        return Driver(plan, filled, times, accuracy, group).run()
+
+    def _engine_class(self) -> type[Engine]:
+        if self.engine == "embedded":
+            return EmbeddedEngine
+        from hpc.petsc import PetscEngine
+
+        return PetscEngine

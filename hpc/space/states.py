@@ -1,0 +1,123 @@
+"""A set of reachable states, sorted by key and split over a group's ranks."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from hpc.group import Group
+from hpc.network import Network
+from hpc.simd import aligned_zeros
+from hpc.space import search
+from hpc.space.lattice import Lattice, unpack
+from hpc.space.search import OUTSIDE, SILENT
+
+__all__ = ["OUTSIDE", "SILENT", "StateSpace"]
+
+UNREACHED = 2**30
+
+
+class StateSpace:
+    """This rank's share of the states. Construction and all methods are collective.
+
+    Attributes:
+        keys, counts: The local states, (state,) and (state, species).
+        starts: The global index of each rank's first state, and then the number of all states.
+        targets: The global index of the state that each reaction leads to, or OUTSIDE, or SILENT where
+            the reaction cannot fire; (state, reaction).
+        lumpings: A cache of the maps from these states to outcomes.
+    """
+
+    def __init__(
+        self, network: Network, lattice: Lattice, parameters: np.ndarray, group: Group, keys: np.ndarray
+    ) -> None:
+        """`keys` are sorted and distinct on each rank; other ranks may hold them too."""
+        self.network, self.lattice, self.parameters, self.group = network, lattice, parameters, group
+        self.dividers = group.dividers(keys)
+        self.keys = keys if group.size == 1 else sorted_set(group.route(self.dividers, keys)[0])
+        self.starts = np.cumsum([0, *group.gather(len(self.keys))])
+        self.offset, self.total = int(self.starts[group.rank]), int(self.starts[-1])
+        self.counts = unpack(self.keys, lattice.shifts, lattice.masks)
+        fires = search.firing(self.counts, network.used, network.changes, network.support[:], parameters)
+        self.targets = search.link(self.keys, lattice.jumps, fires, self.offset)
+        self.lumpings: dict[bytes, Any] = {}
+        if group.size > 1:
+            self._link_across_ranks()
+
+    @classmethod
+    def at_start(cls, network: Network, lattice: Lattice, parameters: np.ndarray, group: Group) -> Self:
+        lattice.check(network, network.start)
+        return cls(network, lattice, network.support.distinct(parameters), group, lattice.pack(network.start[None]))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def _link_across_ranks(self) -> None:
+        states, reactions = np.nonzero(self.targets == OUTSIDE)
+        wanted = self.keys[states] + self.lattice.jumps[reactions]
+        order = np.argsort(wanted)
+        questions = self.group.exchange(np.split(wanted[order], np.searchsorted(wanted[order], self.dividers)))
+        answers = self.group.exchange([self._locate(keys) for keys in questions])
+        self.targets[states[order], reactions[order]] = np.concatenate(answers)
+
+    def _locate(self, keys: np.ndarray) -> np.ndarray:
+        places = np.searchsorted(self.keys, keys)
+        return np.where(np.append(self.keys, -1)[places] == keys, self.offset + places, OUTSIDE)
+
+    def extent(self, chosen: np.ndarray) -> np.ndarray:
+        """The lowest and highest count among the `chosen` states, (2, species)."""
+        return self.group.max(search.extent(self.counts, chosen)) * [[-1], [1]]
+
+    def surroundings(self, core: np.ndarray, depths: np.ndarray, box: np.ndarray, most: int) -> np.ndarray:
+        """The sorted keys of `core`, and of what each state on its rim reaches in `depths` reactions."""
+        seeds = np.flatnonzero(search.rim(self.targets, self.offset, core))
+        seeds = seeds[np.argsort(-depths[seeds], kind="stable")]
+        network = self.network
+        found = search.dilate(
+            self.keys[core],
+            self.keys[seeds],
+            depths[seeds],
+            self.lattice[:3],
+            box,
+            network.used,
+            network.changes,
+            network.support[:],
+            self.parameters,
+            most,
+        )
+        return np.sort(found)
+
+    def with_keys(self, keys: np.ndarray) -> "StateSpace":
+        return StateSpace(self.network, self.lattice, self.parameters, self.group, keys)
+
+    def adopt(self, old: "StateSpace", rows: np.ndarray) -> np.ndarray:
+        """Move `rows` (state, ...) from the space `old` to this one. New states get zeros."""
+        old_keys, rows = self.group.route(self.dividers, old.keys, rows)
+        moved = aligned_zeros(len(self), *rows.shape[1:])
+        row_size = int(np.prod(rows.shape[1:]))
+        search.carry(old_keys, rows.reshape(-1, row_size), self.keys, moved.reshape(-1, row_size))
+        return moved
+
+    def distances(self, core: np.ndarray) -> np.ndarray:
+        """The fewest reactions that lead from `core` to each state; 0 where none do."""
+        layers = np.where(core, 0, UNREACHED)
+        seeds = np.flatnonzero(core)
+        while True:
+            search.spread_layers(self.targets, self.offset, layers, seeds)
+            if self.group.size == 1 or not self.group.sum(len(seeds := self._pass_layers(layers))):
+                return np.where(layers == UNREACHED, 0, layers)
+
+    def _pass_layers(self, layers: np.ndarray) -> np.ndarray:
+        """Lower `layers` along the reactions that cross ranks; returns the states that changed."""
+        remote = (self.targets >= 0) & ((self.targets < self.offset) | (self.targets >= self.offset + len(self)))
+        order = np.argsort(self.targets[remote])
+        sent = layers[np.nonzero(remote)[0][order]] + 1
+        targets, offers = self.group.route(self.starts[1:-1], self.targets[remote][order], sent)
+        before = layers.copy()
+        np.minimum.at(layers, targets - self.offset, offers)
+        return np.flatnonzero(layers < before)
+
+
+def sorted_set(keys: np.ndarray) -> np.ndarray:
+    """The distinct `keys`, sorted. Several times faster than `np.unique`, which hashes first."""
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) != 0]

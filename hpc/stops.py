@@ -1,0 +1,83 @@
+"""Finds the times at which a solve must stop: outputs, and the kinks, jumps and peaks of the laws."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from hpc.network import Network
+from hpc.tape import Tape
+
+SCAN_POINTS = 4096
+# As a share of the horizon: how close two stops are the same, and how far inside an interval laws are read.
+SAME_TIME = 1e-13
+_SUBDIVISIONS = 32
+_MOST_PASSES = 4
+
+
+@dataclass
+class Stop:
+    """`outputs` indexes the requested times; `impulses` holds (impulse, lane) pairs."""
+
+    time: float
+    outputs: list[int] = field(default_factory=list)
+    impulses: list[tuple[int, int]] = field(default_factory=list)
+    smooth: bool = True
+
+
+def find_stops(network: Network, parameters: np.ndarray, times: np.ndarray, horizon: float) -> list[Stop]:
+    """Return the stops of all lanes in order, up to the last of the sorted `times`."""
+    events = [(float(time), -1, index) for index, time in enumerate(times)]
+    if network.switches.slots:
+        # Unread parameters are blanked, so that parameter sets with the same switches share one scan.
+        read = np.zeros_like(parameters)
+        columns = network.switches.read_parameters
+        read[:, columns] = parameters[:, columns]
+        for lane, values in enumerate(read):
+            roots = _roots(network, values.tobytes(), horizon)
+            events += [(time, switch, lane) for time, switch in roots if time < times[-1]]
+
+    stops: list[Stop] = []
+    for time, switch, index in sorted(events):
+        if not stops or time - stops[-1].time > 4 * SAME_TIME * horizon:
+            stops.append(Stop(time))
+        if switch < 0:
+            stops[-1].outputs.append(index)
+        else:
+            stops[-1].smooth = False
+            moving = enumerate(network.impulses[:, 0])
+            stops[-1].impulses += [(impulse, index) for impulse, own in moving if own == switch]
+    return stops
+
+
+@lru_cache(maxsize=256)
+def _roots(network: Network, parameter_bytes: bytes, horizon: float) -> list[tuple[float, int]]:
+    """The (time, switch) at which a switch changes sign, from just before 0 to `horizon`."""
+    parameters = np.frombuffer(parameter_bytes).copy()[None]
+    grid = np.linspace(0, horizon, SCAN_POINTS)
+    grid[0] = -SAME_TIME * horizon
+    roots: list[tuple[float, int]] = []
+    # A short pulse such as max(0, 1 − |t − 5|/w) shows only once the grid holds the kink at its centre.
+    for _ in range(_MOST_PASSES):
+        signs = network.switches.over_times(parameters, grid)[:, :, 0] >= 0
+        cells, switches = np.nonzero(signs[1:] != signs[:-1])
+        if len(cells) == len(roots):
+            break
+        before, after = _narrow(network.switches, parameters, grid[cells], grid[cells + 1], switches, horizon)
+        roots = list(zip(np.maximum(after, 0).tolist(), switches.tolist(), strict=True))
+        grid = np.unique(np.concatenate([grid, before, after]))
+    return roots
+
+
+def _narrow(
+    tape: Tape, parameters: np.ndarray, low: np.ndarray, high: np.ndarray, switches: np.ndarray, horizon: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Shrink brackets of sign changes until they are far narrower than SAME_TIME."""
+    rows = np.arange(len(low))
+    while (high - low).max() > 0.02 * SAME_TIME * horizon:
+        points = np.linspace(low, high, _SUBDIVISIONS, axis=1)
+        values = tape.over_times(parameters, points.ravel()).reshape(*points.shape, -1)
+        signs = values[rows, :, switches] >= 0
+        first = (signs != signs[:, :1]).argmax(axis=1)
+        low, high = points[rows, first - 1], points[rows, first]
+    return low, high
