@@ -29,9 +29,9 @@ def choose_design(
     """
     problem, settings = read_problem(information, study, collected), study.design
     if amount := settings.cells or settings.budget:
-        return _describe(problem, find_optimum(problem, amount))
+        return _describe(find_optimum(problem, amount))
     if settings.target_sd:
-        return _describe(problem, _size_for_target(problem))
+        return _describe(_size_for_target(problem))
     raise InputError("design: give cells, budget or target_sd, as in cells = 1000")
 
 
@@ -71,38 +71,32 @@ def _size_for_target(problem: Problem) -> Optimum:
     )
 
 
-def _describe(problem: Problem, optimum: Optimum) -> xr.Dataset:
-    settings, objective, cells = problem.study.design, optimum.objective, optimum.cells
-    fractional, criterion = optimum.fractional, CRITERIA[settings.criterion]
-    merit, even = float(objective.merit(cells)), optimum.limits.spread(np.ones_like(cells))
-    price, fee = problem.costs()
-    notes = search_notes(problem, optimum) + identifiability_notes(problem, cells)
-    relative = settings.over_prior == "maximin-efficiency"
+def _describe(optimum: Optimum) -> xr.Dataset:
+    problem, objective, cells = optimum.problem, optimum.objective, optimum.cells
+    settings, weights, even = problem.study.design, optimum.fractional.cells, np.ones_like(cells)
+    criterion, relative = CRITERIA[settings.criterion], settings.over_prior == "maximin-efficiency"
+    merit = np.array(optimum.merit(cells))
     design = xr.Dataset(
         {
             "cells": problem.on_grid(cells.astype(np.int64)),
-            "weights": problem.on_grid(fractional.cells / fractional.cells.sum()),
-            "efficiency_bound": math.exp(min(merit - fractional.ceiling, 0)),
-            "weights_efficiency_bound": math.exp(min(fractional.merit - fractional.ceiling, 0)),
-            "criterion_value": math.exp(merit)
-            if relative
-            else criterion.classical(np.array(merit), objective.size),
+            "weights": problem.on_grid(weights / weights.sum()),
+            "efficiency_bound": optimum.bound(cells),
+            "weights_efficiency_bound": optimum.bound(weights),
+            "criterion_value": np.exp(merit) if relative else criterion.classical(merit, objective.size),
             "predicted_sd": ("parameter", predicted_sd(problem.base + problem.measured(cells))),
-            "uniform_efficiency": np.exp(objective.merit(even) - merit),
-            "uniform_cells_to_match": cells_to_match(objective, np.ones_like(cells) * cells.mean(), merit),
-            "cost": cells @ price + (cells > 0) @ fee,
+            "uniform_efficiency": optimum.efficiency(optimum.limits.spread(even)),
+            "uniform_cells_to_match": cells_to_match(optimum, even),
+            "cost": problem.cost(cells),
         },
         coords={"parameter": list(problem.study.unknowns)},
-        attrs={"criterion": settings.criterion, "over_prior": settings.over_prior, "notes": "\n".join(notes)},
+        attrs=problem.attributes(search_notes(optimum) + identifiability_notes(problem, cells)),
     )
     design["criterion_value"].attrs["long_name"] = "worst efficiency" if relative else criterion.name
     if settings.over_prior != "expected-fim":
         merits = objective.sample_merits(cells)
+        values = criterion.classical(merits + objective.offset, objective.size)
         design.coords["sample"] = samples = np.flatnonzero(optimum.covered)
-        design["criterion_by_sample"] = (
-            "sample",
-            criterion.classical(merits + objective.offset, objective.size),
-        )
+        design["criterion_by_sample"] = ("sample", values)
         design["worst_sample"] = samples[np.argmin(merits)]
         if relative:
             design["efficiency_by_sample"] = ("sample", np.exp(merits))

@@ -1,4 +1,4 @@
-"""Whole cells: rounding, exchange between candidates, and the greedy search of Fox, Neuert and Munsky (2020)."""
+"""Whole cells: rounding and exchange, or the greedy search of Fox, Neuert and Munsky (2020)."""
 
 import numpy as np
 
@@ -8,7 +8,9 @@ from adaptive_oed.design.objective import SOFTNESS, Objective
 from adaptive_oed.errors import InputError
 
 # These bound the work, whatever the number of cells.
-MOST_EXCHANGES = 30
+MOST_EXCHANGES = 40
+MOST_POLISHES = 6
+NEGLIGIBLE_GAP = 1e-4
 MOST_BATCHES = 4
 MOST_TRADERS = 32
 MOST_GREEDY_STEPS = 1000
@@ -24,10 +26,13 @@ def round_cells(fractional: np.ndarray, limits: Limits) -> np.ndarray:
     return cells
 
 
-def exchange(objective: Objective, limits: Limits, cells: np.ndarray) -> np.ndarray:
+def exchange(objective: Objective, limits: Limits, cells: np.ndarray, ceiling: float) -> np.ndarray:
     """Move cells from one candidate to another, singly or as a whole sample, while that helps."""
     smooth = objective.softened(SOFTNESS[-1])
-    for _ in range(MOST_EXCHANGES):
+    for done in range(MOST_EXCHANGES):
+        merit = objective.merit(cells)
+        if done >= MOST_POLISHES and merit > ceiling - NEGLIGIBLE_GAP:
+            break
         near = smooth.expand(cells)
         order = np.argsort(-near.gradient / limits.price, kind="stable")
         used, roomy = order[cells[order] > 0], order[cells[order] < limits.capacity[order]]
@@ -36,7 +41,6 @@ def exchange(objective: Objective, limits: Limits, cells: np.ndarray) -> np.ndar
         # Each φₛ lies under its tangent: that rules most trials out, and ranks the rest.
         growth = np.maximum(1 + (trials - cells) @ near.slopes.T, 1e-12)
         hopes = log_power_mean(near.merits + np.log(growth), objective.sample_order)
-        merit = objective.merit(cells)
         trials = trials[np.argsort(-hopes, kind="stable")[: np.count_nonzero(hopes > merit)]]
         if (better := first_better(objective, trials, merit, MOST_BATCHES)) is None:
             break
@@ -47,7 +51,7 @@ def exchange(objective: Objective, limits: Limits, cells: np.ndarray) -> np.ndar
 def transfers(
     cells: np.ndarray, limits: Limits, givers: np.ndarray, takers: np.ndarray, *, amounts: tuple[float, ...]
 ) -> np.ndarray:
-    """Return the allowed designs in which a giver loses one of `amounts` and a taker gets all that this buys."""
+    """Return the allowed designs where a giver loses one of `amounts` and a taker gets what that buys."""
     giver, taker, amount = (axis.ravel() for axis in np.meshgrid(givers, takers, np.unique(amounts)))
     left = limits.budget - limits.cost(cells) - limits.fee[taker] * (cells[taker] == 0)
     # At least enough to buy one of the taker's cells.
@@ -90,7 +94,7 @@ def greedy(objective: Objective, limits: Limits) -> np.ndarray:
         cells = trials[np.argmax(gains / (limits.cost(trials) - limits.cost(cells)))]
     if not limits.allows(cells):
         raise InputError(
-            f"design.search: the greedy search placed only {cells.sum():,.0f} cells before the limits left it "
-            "no move. Use search = 'exchange'"
+            f"design.search: the greedy search placed only {cells.sum():,.0f} cells before the limits "
+            "left it no move. Use search = 'exchange'"
         )
     return cells

@@ -1,4 +1,4 @@
-"""What the laboratory allows. A *candidate* is one condition, assay and time; one with cells is a *sample*."""
+"""What the laboratory allows. A *candidate* is a condition, assay and time; with cells it is a *sample*."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,7 +43,7 @@ class Limits:
         return cells @ self.price + (cells > 0) @ self.fee
 
     def spread(self, proportions: np.ndarray) -> np.ndarray:
-        """Return the fractional cells in these `proportions` that use up the budget, whatever the other limits."""
+        """Return the fractional cells in these `proportions` that use up the budget, whatever the limits."""
         return proportions * max(self.budget - (proportions > 0) @ self.fee, 0) / (proportions @ self.price)
 
     def times_used(self, cells: np.ndarray) -> np.ndarray:
@@ -70,9 +70,9 @@ class Limits:
         return paid & sized & self.allows_times(cells)
 
     def relaxed(self, taken: np.ndarray, barred: np.ndarray) -> Region | None:
-        """Return a region that holds every allowed design with cells in `taken` and none in `barred` (masks).
+        """Return a region around the allowed designs with cells in `taken` and none in `barred` (masks).
 
-        The others pay their fee in proportion to their cells, which understates it. None if there is no design.
+        The others pay their fee in proportion to their cells, which understates it. None if it is empty.
         """
         fixed = self.times_used(taken)
         near = self.too_close(np.abs(self.times[:, None] - self.times[fixed])).any(axis=1)
@@ -103,8 +103,8 @@ class Limits:
             if not self.capacity.any():
                 raise InputError(
                     f"design.budget is {self.budget:g}, but the cheapest sample costs "
-                    f"{(self.fee + self.least * self.price).min():g} (cost_per_time_point, and cost_per_cell for "
-                    f"min_cells_per_sample = {self.least}). Raise the budget"
+                    f"{(self.fee + self.least * self.price).min():g} (cost_per_time_point, and "
+                    f"cost_per_cell for min_cells_per_sample = {self.least}). Raise the budget"
                 )
             cells[np.argmax(self.capacity)] = self.capacity.max()
             return cells

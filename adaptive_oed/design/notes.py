@@ -1,7 +1,5 @@
 """Caveats on a design, in plain words."""
 
-import math
-
 import numpy as np
 
 from adaptive_oed.design.problem import Problem
@@ -13,28 +11,31 @@ WEAK = 1e-7
 CERTIFIED = 0.999
 
 
-def search_notes(problem: Problem, optimum: Optimum) -> list[str]:
-    notes, fractional, objective = [], optimum.fractional, optimum.objective
-    if not objective.concave:
+def search_notes(optimum: Optimum) -> list[str]:
+    notes, information = [], optimum.objective.information
+    if optimum.singular(optimum.cells):
         notes.append(
-            "The mean determinant is not a convex problem. This is the best design of several starts, and its "
-            "bound compares it with knowing the parameters beforehand, so the bound may be far too low."
+            "The limits leave too few cells or samples to identify the parameters of interest. This design "
+            "is the best found with a trace of information added in every direction."
         )
-    elif (bound := math.exp(fractional.merit - fractional.ceiling)) < CERTIFIED:
+    elif not optimum.objective.concave:
         notes.append(
-            f"The search proved only that the weights are at least {bound:.1%} efficient. Limits on time points, "
-            "gaps and least cells, and costs per time point, are not convex; with them the bound may be too low."
+            "The mean determinant is not a convex problem. This is the best design of several starts. Its "
+            "bound compares it with knowing the parameters beforehand, and may be far too low."
+        )
+    elif (bound := optimum.bound(optimum.fractional.cells)) < CERTIFIED:
+        notes.append(
+            f"The search proved only that the weights are {bound:.1%} efficient. Limits on time points, gaps "
+            "and least cells, and costs per time point, are not convex; with them the bound may be too low."
         )
     if missing := np.count_nonzero(~optimum.covered):
         notes.append(
-            f"At {missing} of {len(optimum.covered)} parameter samples no candidate identifies the parameters of "
-            "interest. The criterion leaves those samples out."
+            f"At {missing} of {len(optimum.covered)} parameter samples no candidate identifies the "
+            "parameters of interest. The criterion leaves those samples out."
         )
-    if (objective.information.rank < objective.information.to_parameters.shape[-1]).any():
-        notes.append(
-            "The information is singular: the criterion covers the combinations that can be identified."
-        )
-    if not problem.measured(optimum.cells).any():
+    if (information.rank < len(optimum.problem.interest)).any():
+        notes.append("The information is singular: the criterion covers the combinations it can identify.")
+    if not optimum.problem.fim.any():
         notes.append("No candidate carries any information, so every design is as good as any other.")
     return notes
 

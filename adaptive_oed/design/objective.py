@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from adaptive_oed.design.criteria import log_power_mean, shares
+from adaptive_oed.design.triangular import cholesky, solve_lower
 from adaptive_oed.design.whitening import TINY, Whitened, diagonal
 
 # This share of an even schedule's information is always added, so that singular designs can be ranked.
@@ -54,9 +55,13 @@ class Objective:
     def smooth(self) -> bool:
         return not self.information.nuisance and -math.inf not in (self.order, self.sample_order)
 
-    def of_sample(self, sample: int) -> Self:
+    def of_samples(self, samples: np.ndarray) -> Self:
+        """Return the objective over the samples with these indices."""
         return replace(
-            self, information=self.information.of_samples(slice(sample, sample + 1)), sample_order=0
+            self,
+            information=self.information.of_samples(samples),
+            sample_order=self.sample_order if len(samples) > 1 and not self.pooled else 0,
+            offset=np.broadcast_to(self.offset, len(self.information.base))[samples],
         )
 
     def merit(self, cells: np.ndarray) -> np.ndarray:
@@ -67,18 +72,23 @@ class Objective:
         """Return ln φₛ (..., sample)."""
         return self._merits(self._factor(cells)[1])
 
+    def leans_on_ridge(self, cells: np.ndarray) -> bool:
+        """Return whether, at some sample, the design says next to nothing in a direction of interest."""
+        return bool((replace(self, ridge=1e-6).sample_merits(cells) - self.sample_merits(cells)).max() > 0.01)
+
     def expand(self, cells: np.ndarray) -> "Expansion":
         """Return the expansion about `cells` (candidate,). Both orders must be finite."""
         first = self.information.nuisance
         factor, schur_factor = self._factor(cells)
-        rows = np.linalg.inv(factor)
+        rows = solve_lower(factor, np.eye(factor.shape[-1]))
         if self.pooled:
-            rows[:, first:] = np.linalg.solve(schur_factor, factor[:, first:, first:] @ rows[:, first:])
+            rows[:, first:] = solve_lower(schur_factor, factor[:, first:, first:] @ rows[:, first:])
         if self.order == 0:
             log_variances = np.zeros(schur_factor.shape[:-1])
             weights = log_variances + 1 / self.size
         else:
-            variances, axes = np.linalg.eigh(self._covariance(schur_factor))
+            root = solve_lower(schur_factor, self.information.to_parameters)
+            variances, axes = np.linalg.eigh(root @ root.mT)
             rows[:, first:] = axes.mT @ rows[:, first:]
             log_variances = np.log(np.maximum(variances, TINY))
             weights = shares(-log_variances, self.order)
@@ -101,25 +111,20 @@ class Objective:
             cells, fim = cells[..., used], fim[used]
         total = (cells @ fim.reshape(len(fim), base.size)).reshape(*cells.shape[:-1], *base.shape)
         total += base + self.ridge * np.eye(base.shape[-1])
-        factor = _cholesky(total)
+        factor = cholesky(total, RIDGE / 2)
         schur_factor = factor[..., first:, first:]
         if self.pooled:
             mean = (schur_factor @ schur_factor.mT).mean(axis=-3, keepdims=True)
-            schur_factor = np.broadcast_to(_cholesky(mean), schur_factor.shape)
+            schur_factor = np.broadcast_to(cholesky(mean, RIDGE / 2), schur_factor.shape)
         return factor, schur_factor
-
-    def _covariance(self, schur_factor: np.ndarray) -> np.ndarray:
-        """Return a matrix with the eigenvalues of the covariance, in the coordinates where C is the identity."""
-        root = np.linalg.solve(schur_factor, self.information.to_parameters)
-        return root @ root.mT
 
     def _merits(self, schur_factor: np.ndarray) -> np.ndarray:
         if self.order == 0:
             log_det = self.information.log_det + 2 * np.log(diagonal(schur_factor)).sum(axis=-1)
             return log_det / self.size - self.offset
-        covariance = self._covariance(schur_factor)
+        root = solve_lower(schur_factor, self.information.to_parameters)
         # A trace needs no eigenvalues.
-        variances = diagonal(covariance) if self.order == -1 else np.linalg.eigvalsh(covariance)
+        variances = (root**2).sum(axis=-1) if self.order == -1 else np.linalg.eigvalsh(root @ root.mT)
         merits = log_power_mean(-np.log(np.maximum(variances, TINY)), self.order)
         # The mean is over the `size` combinations that can be identified; the others have variance 0 here.
         return merits + math.log(variances.shape[-1] / self.size) / self.order - self.offset
@@ -175,13 +180,3 @@ class Expansion:
             + objective.order * (share * slopes.T) @ slopes
             - min(objective.sample_order, 1) * (share * centred.T) @ centred
         )
-
-
-def _cholesky(matrices: np.ndarray) -> np.ndarray:
-    try:
-        return np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        # Whitening magnifies rounding, which can leave a singular design's information slightly indefinite.
-        values, vectors = np.linalg.eigh(matrices)
-        floor = np.maximum(RIDGE, 1e-14 * values[..., -1:])
-        return np.linalg.cholesky((vectors * np.maximum(values, floor)[..., None, :]) @ vectors.mT)

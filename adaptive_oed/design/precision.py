@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from adaptive_oed.design.objective import Objective
 from adaptive_oed.design.problem import MOST_CELLS, Problem
+from adaptive_oed.design.search import Optimum
 from adaptive_oed.design.whitening import NULL, inverse_root, spectrum
 
 
@@ -22,10 +22,13 @@ def predicted_sd(information: np.ndarray) -> np.ndarray:
     return np.sqrt(variances(information).mean(axis=0))
 
 
-def cells_to_match(objective: Objective, cells: np.ndarray, merit: float) -> float:
-    """Return how many cells, in the proportions of `cells`, reach `merit`; infinity if no number does."""
-    shape = cells / cells.sum()
-    return _fewest(lambda total: bool(objective.merit(total * shape) >= merit - 1e-12), cells.sum())
+def cells_to_match(optimum: Optimum, proportions: np.ndarray) -> float:
+    """Return how many cells in these `proportions` are as good as the optimum; infinity if no number is."""
+    objective, total, shape = optimum.objective, optimum.cells.sum(), proportions / proportions.sum()
+    if optimum.singular(total * shape):
+        return math.inf
+    goal = objective.merit(optimum.cells) - 1e-12
+    return _fewest(lambda cells: bool(objective.merit(cells * shape) >= goal), total)
 
 
 def cells_for_target(problem: Problem, cells: np.ndarray) -> float:

@@ -9,7 +9,7 @@ import xarray as xr
 from adaptive_oed.design.criteria import CRITERIA, order_over_samples
 from adaptive_oed.design.limits import Limits
 from adaptive_oed.design.objective import Objective
-from adaptive_oed.design.whitening import whiten
+from adaptive_oed.design.whitening import Whitened, whiten
 from adaptive_oed.errors import InputError, suggest
 from adaptive_oed.study import Study
 
@@ -23,6 +23,16 @@ class Problem:
     grid: xr.DataArray  # zeros (condition, assay, time)
     fim: np.ndarray  # (sample, candidate, P, P), per cell
     collected: np.ndarray  # (sample, P, P)
+
+    @property
+    def interest(self) -> list[str]:
+        chosen = self.study.design.of_interest
+        return [name for name in self.study.unknowns if chosen is None or name in chosen]
+
+    @property
+    def pooled(self) -> bool:
+        """Whether Schur complements are averaged. Without nuisance parameters, averaging `fim` will do."""
+        return self.study.design.over_prior == "expected-fim" and self.interest != list(self.study.unknowns)
 
     @property
     def base(self) -> np.ndarray:
@@ -47,6 +57,10 @@ class Problem:
         price, fee = (np.broadcast_to(cost[:, None], self.grid.shape).ravel() for cost in costs.T)
         return price, fee
 
+    def cost(self, cells: np.ndarray) -> float:
+        price, fee = self.costs()
+        return float(cells @ price + (cells > 0) @ fee)
+
     def limits(self, amount: float) -> Limits:
         """Return the study's limits for `amount`: money if it has a budget, and otherwise cells."""
         settings, times = self.study.design, self.grid["time"].values.astype(float)
@@ -60,31 +74,33 @@ class Problem:
         time_points = settings.time_points or len(times)
         return Limits(times, price, fee, amount, exact, least, most, time_points, settings.min_gap)
 
+    def whitened(self, fim: np.ndarray, cells: float) -> Whitened:
+        """Whiten `fim` (sample, candidate, P, P) for this study's criterion."""
+        base = self.base
+        if self.study.design.over_prior == "expected-fim" and not self.pooled:
+            fim, base = fim.mean(axis=0, keepdims=True), base.mean(axis=0, keepdims=True)
+        return whiten(fim, base, cells, np.isin(list(self.study.unknowns), self.interest), pooled=self.pooled)
+
     def objective(self, cells: float) -> tuple[Objective, np.ndarray]:
-        """Return the objective for designs of about `cells` cells, and a mask of the samples that it covers."""
-        settings, names = self.study.design, list(self.study.unknowns)
-        interest = np.isin(names, settings.of_interest or names)
-        fim, base, pooled = self.fim, self.base, settings.over_prior == "expected-fim"
-        if pooled and interest.all():
-            fim, base, pooled = fim.mean(axis=0, keepdims=True), base.mean(axis=0, keepdims=True), False
-        information = whiten(fim, base, cells, interest, pooled=pooled)
+        """Return the objective for designs of about `cells` cells, and a mask of the samples it covers."""
+        information = self.whitened(self.fim, cells)
         # No design matters to a sample about which every design says nothing.
         covered = information.rank > 0
         if not covered.any():
             raise InputError(
-                f"design: no candidate can identify {', '.join(settings.of_interest or names)}, so no design is "
-                "better than another. Add times, conditions or assays, fix a parameter, or set "
-                "prior_information = true"
+                f"design: no candidate can identify {', '.join(self.interest)}, so no design is better than "
+                "another. Add times, conditions or assays, fix a parameter, or set prior_information = true"
             )
         if not covered.all():
-            information = information.of_samples(covered)
-        criterion, size = CRITERIA[settings.criterion], int(information.rank.max())
-        order = (
-            order_over_samples(settings.over_prior, criterion, size)
-            if covered.sum() > 1 and not pooled
-            else 0
-        )
-        return Objective(information, criterion.order, order, size, pooled), covered
+            information = information.of_samples(np.flatnonzero(covered))
+        criterion, size = CRITERIA[self.study.design.criterion], int(information.rank.max())
+        order = order_over_samples(self.study.design.over_prior, criterion, size)
+        alike = self.pooled or covered.sum() == 1
+        return Objective(information, criterion.order, 0 if alike else order, size, self.pooled), covered
+
+    def attributes(self, notes: list[str]) -> dict[str, str]:
+        settings = self.study.design
+        return {"criterion": settings.criterion, "over_prior": settings.over_prior, "notes": "\n".join(notes)}
 
 
 def read_problem(information: xr.Dataset, study: Study, collected: np.ndarray | None) -> Problem:

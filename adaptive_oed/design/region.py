@@ -32,6 +32,14 @@ class Region:
             (self.budget - self.price @ self.lower) / (self.price @ room), 0, 1
         )
 
+    def rescaled(self, cells: np.ndarray) -> np.ndarray | None:
+        """Return the n that spends what is not committed in the proportions of `cells`, if that fits."""
+        extra = np.clip(cells, self.lower, self.upper) - self.lower
+        if not extra.any():
+            return None
+        cells = self.lower + extra * max(self.budget - self.price @ self.lower, 0) / (self.price @ extra)
+        return cells if (cells <= self.upper).all() else None
+
 
 def best_step(gradient: np.ndarray, curvature: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Maximise gradient · d − ½ dᵀ curvature d over low ≤ d ≤ high and Σ d = 0, by active sets from d = 0."""

@@ -1,5 +1,6 @@
 """The whole search: optimal weights, then the choice of samples, then whole cells."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,11 +18,31 @@ RESTARTS = 4
 
 @dataclass(frozen=True)
 class Optimum:
+    problem: Problem
     objective: Objective
     limits: Limits
     covered: np.ndarray  # (sample,): those that the objective covers
     fractional: Solution  # its ceiling holds for every allowed design
     cells: np.ndarray
+
+    def singular(self, cells: np.ndarray) -> bool:
+        """Return whether Φ(cells) is really 0, which the objective's ridge hides."""
+        # The test of rank alone would also catch a combination that is on its threshold for every design.
+        if self.objective.sample_order > 0 or not self.objective.leans_on_ridge(cells):
+            return False
+        rank = self.problem.whitened(self.problem.measured(cells)[:, None], 1).rank
+        return bool((rank[self.covered] < self.objective.information.rank).any())
+
+    def merit(self, cells: np.ndarray) -> float:
+        return -math.inf if self.singular(cells) else float(self.objective.merit(cells))
+
+    def efficiency(self, cells: np.ndarray) -> float:
+        """Return Φ(cells) against that of the whole cells found."""
+        return math.exp(self.merit(cells) - self.objective.merit(self.cells))
+
+    def bound(self, cells: np.ndarray) -> float:
+        """Return a lower bound on Φ(cells) against that of any allowed design."""
+        return math.exp(min(self.merit(cells) - self.fractional.ceiling, 0))
 
 
 def find_optimum(problem: Problem, amount: float) -> Optimum:
@@ -36,7 +57,7 @@ def find_optimum(problem: Problem, amount: float) -> Optimum:
     relative = settings.over_prior == "maximin-efficiency"
     own = []
     if relative or not objective.concave:
-        own = [best_weights(objective.of_sample(sample), region) for sample in range(covered.sum())]
+        own = [best_weights(objective.of_samples(one), region) for one in np.arange(covered.sum())[:, None]]
     if relative:
         objective = replace(objective, offset=np.array([best.merit for best in own]))
 
@@ -55,5 +76,6 @@ def find_optimum(problem: Problem, amount: float) -> Optimum:
         cells = greedy(objective, limits)
     else:
         cells = round_cells(fractional.cells, limits)
-        cells = exchange(objective, limits, cells if limits.allows(cells) and cells.any() else fallback)
-    return Optimum(objective, limits, covered, fractional, cells)
+        cells = cells if limits.allows(cells) and cells.any() else fallback
+        cells = exchange(objective, limits, cells, fractional.ceiling)
+    return Optimum(problem, objective, limits, covered, fractional, cells)

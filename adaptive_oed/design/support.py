@@ -36,15 +36,15 @@ def best_support(objective: Objective, limits: Limits, root: Solution) -> Soluti
     best = Solution(cells, float(objective.merit(cells)), math.inf)
     settled = -math.inf
     ticket = itertools.count()
-    queue = [(-root.ceiling, next(ticket), nothing, nothing)]
+    queue = [(-root.ceiling, next(ticket), nothing, nothing, root)]
     nodes = np.clip(objective.batch * (4 if objective.smooth else 1), FEWEST_NODES, MOST_NODES)
     while queue and nodes > 0 and -queue[0][0] > best.merit + GAP:
-        bound, _, taken, barred = heapq.heappop(queue)
+        bound, _, taken, barred, node = heapq.heappop(queue)
         # Dive: take the offending sample, and leave for later the branch that bars it.
         while region := limits.relaxed(taken, barred):
-            node = (
-                best_weights(objective, region, to_beat=best.merit + GAP) if (taken | barred).any() else root
-            )
+            if (taken | barred).any():
+                start = region.rescaled(node.cells)
+                node = best_weights(objective, region, start=start, to_beat=best.merit + GAP)
             nodes -= 1
             bound = max(bound, -node.ceiling)
             offender = _offender(node.cells, taken, limits)
@@ -53,7 +53,7 @@ def best_support(objective: Objective, limits: Limits, root: Solution) -> Soluti
             if offender is None or -bound <= best.merit + GAP:
                 settled = max(settled, -bound)
                 break
-            heapq.heappush(queue, (bound, next(ticket), taken, barred | offender))
+            heapq.heappush(queue, (bound, next(ticket), taken, barred | offender, node))
             taken = taken | offender
     if best.cells is cells:
         best = _relocate(objective, limits, _reweigh(objective, limits, cells))
@@ -90,11 +90,11 @@ def _relocate(objective: Objective, limits: Limits, best: Solution) -> Solution:
 
 
 def _relocations(objective: Objective, limits: Limits, cells: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield ever better designs: each time point in turn moves to another time, or one of its samples does."""
+    """Yield ever better designs: each time point in turn moves, or one of its samples changes kind."""
     count = len(limits.times)
     for time in np.flatnonzero(limits.times_used(cells)):
         distance = np.abs(np.arange(count) - time)
-        # Far jumps on a thinned grid come first, and then every time, the nearest first.
+        # Jumps by powers of two come first, in case there is no time to try every one.
         targets = np.lexsort((distance, distance & (distance - 1) != 0))[1:]
         trials = np.tile(cells.reshape(-1, count), (len(targets), 1, 1))
         trials[np.arange(len(targets)), :, targets] += trials[:, :, time]

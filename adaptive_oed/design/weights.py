@@ -41,7 +41,7 @@ def best_weights(
             gap = max(gradient @ (region.best_corner(gradient) - cells), 0)
             ceiling = min(ceiling, near.merit + math.log1p(gap))
             # Relative to the new cells' share of the information, or a strong prior would make any design do.
-            if gap <= tolerance * (gradient @ cells) or (objective.concave and ceiling < to_beat):
+            if gap <= tolerance * abs(gradient @ cells) or (objective.concave and ceiling < to_beat):
                 break
             moving = _working_set(gradient, cells, region)
             unit = region.budget / region.price[moving]

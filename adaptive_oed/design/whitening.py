@@ -3,8 +3,7 @@
 Bad scaling and singularity are dealt with here, once, so the optimisers see well-conditioned matrices.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,7 +24,7 @@ def spectrum(matrices: np.ndarray, scale: np.ndarray | None = None) -> tuple[np.
 
 
 def inverse_root(values: np.ndarray, vectors: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """Return, from M's `spectrum`, the T for which T M Tᵀ is the identity but for zero rows where M is null."""
+    """Return, from M's `spectrum`, a T that makes T M Tᵀ the identity; its rows are 0 where M is null."""
     return (vectors / scale[..., None]).mT / np.sqrt(np.where(values > NULL, values, np.inf))[..., None]
 
 
@@ -48,9 +47,9 @@ class Whitened:
     def nuisance(self) -> int:
         return self.base.shape[-1] - self.to_parameters.shape[-1]
 
-    def of_samples(self, samples: np.ndarray | slice) -> Self:
-        per_sample = {name: array[samples] for name, array in vars(self).items() if name != "fim"}
-        return replace(self, fim=np.ascontiguousarray(self.fim[:, samples]), **per_sample)
+    def of_samples(self, samples: np.ndarray) -> "Whitened":
+        per_sample = (self.base, self.to_parameters, self.log_det, self.rank)
+        return Whitened(self.fim.take(samples, axis=1), *(array[samples] for array in per_sample))
 
 
 def whiten(
@@ -85,8 +84,8 @@ def whiten(
         log_det[sample] = 2 * np.log(np.maximum(np.abs(diagonal(triangle)), TINY)).sum()
 
     white = np.empty((fim.shape[1], *base.shape))
-    for sample, transform in enumerate(rows):
-        half = 0.5 * transform @ fim[sample] @ transform.T
-        white[:, sample] = half + half.mT
+    for index, transform in enumerate(rows):
+        half = 0.5 * transform @ fim[index] @ transform.T
+        white[:, index] = half + half.mT
     padding = identity * ~rows.any(axis=-1)[..., None]
     return Whitened(white, rows @ base @ rows.mT + padding, root, log_det, rank)
