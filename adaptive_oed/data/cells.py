@@ -41,7 +41,7 @@ class Snapshot:
 
 
 def pool(snapshots: Iterable[Snapshot]) -> tuple[Snapshot, ...]:
-    """Return the canonical form: one snapshot for each set of labels, sorted, with sorted distinct readings."""
+    """Return the canonical form: sorted snapshots of distinct labels, with sorted distinct readings."""
     pooled = []
     for _, group in groupby(sorted(snapshots, key=lambda part: part.labels), key=lambda part: part.labels):
         parts = list(group)

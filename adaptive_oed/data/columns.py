@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from adaptive_oed.data.sheets import Sheet
-from adaptive_oed.data.values import as_number
+from adaptive_oed.data.values import as_number, ungroup
 from adaptive_oed.data.writing import unquote
 from adaptive_oed.errors import InputError
 
@@ -62,12 +62,13 @@ class Column:
         }
 
         def read_if_clear(text: str) -> Any:
-            if (match := _MAY_BE_THOUSANDS.fullmatch(text)) and match[1] in doubtful:
+            plain = ungroup(text)
+            if plain == text and (match := _MAY_BE_THOUSANDS.fullmatch(text)) and match[1] in doubtful:
                 raise ValueError(
                     f"in {text!r}, {match[1]!r} could mark thousands or decimals. "
                     "Save numbers without thousands separators, or save the file as xlsx"
                 )
-            return read_value(text)
+            return read_value(plain)
 
         return self.read(read_if_clear, dtype)
 

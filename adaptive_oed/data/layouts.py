@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from adaptive_oed.study import Study
 MOST_SNAPSHOTS = 100_000
 
 Mask = NDArray[np.bool_]
+_TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average", "median", "min", "max", "sd", "std")
 _MAP_IT = "Name its column in data.columns"
 
 
@@ -37,11 +38,21 @@ class Layout:
     unit: str | None
 
     def read(self) -> Cells:
+        self._refuse_totals()
         named = {name: self.roles.column(name) for name in quantities(self.study) if name in self.roles}
         timed = {at: header for at, header in self.roles.unused.items() if times.is_time_header(header)}
         if timed and not named and "time" not in self.roles:
             return self._read_columns_of_times(timed)
         return self._read_rows(named)
+
+    def _refuse_totals(self) -> None:
+        """A spreadsheet's closing row, labelled in a column that is not read, would pass for a cell."""
+        if 0 in self.roles.unused:
+            foot = replace(self.roles.sheet, body=self.roles.sheet.body.tail(len(_TOTALS)))
+            labels = Column.of(foot, 0)
+            is_total = labels.read(lambda text: values.fold(text).rstrip(":") in _TOTALS, bool)
+            if is_total.any():
+                labels.refuse(is_total, "this row sums up the others, and is no cell. Remove it")
 
     def _read_rows(self, named: dict[str, Column]) -> Cells:
         if not named:
@@ -127,6 +138,7 @@ class Layout:
         if "time" not in self.roles and "time" in self.given:
             return np.full(rows.sum(), self.given["time"]), np.zeros(rows.sum(), bool)
         column = self.roles.column("time", remedy=f"{_MAP_IT}, or give --time.").where(rows)
+        self._check_snapshots(len(column.texts) - 1)
         header_unit = times.split_unit(column.header)[1]
         read = partial(times.read_time, self.study, header_unit or self.unit)
         time = column.read_numbers(lambda text: self._agreed("time", read(text)), np.float64)
@@ -140,7 +152,7 @@ class Layout:
     def _agreed(self, role: str, value: Any) -> Any:
         given = self.given.get(role, value)
         if not (math.isclose(given, value) if role == "time" else given == value):
-            raise ValueError(f"the file's {role} is {value!r}, but --{role} is {given!r}. Leave --{role} out")
+            raise ValueError(f"the {role} is {value!r} here, but --{role} is {given!r}. Leave --{role} out")
         return value
 
     def _split(
@@ -160,16 +172,19 @@ class Layout:
         for label in labels:
             codes, distinct = pd.factorize(label)
             groups = pd.factorize(groups * len(distinct) + codes)[0]
-        if groups.max(initial=0) >= MOST_SNAPSHOTS:
-            raise InputError(
-                f"{self.roles.sheet.origin}: more than {MOST_SNAPSHOTS:,} combinations of {', '.join(LABELS)}. "
-                "Does the time or the replicate differ for every cell?"
-            )
+        self._check_snapshots(int(groups.max(initial=0)) + 1)
         order = np.argsort(groups, kind="stable")
         order = order[counts[order] > 0]
         for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if order.size else ():
             condition, when, replicate = (label[members[0]] for label in labels)
             yield Snapshot(condition, assay, float(when), replicate, readings[members], counts[members])
+
+    def _check_snapshots(self, number: int) -> None:
+        if number > MOST_SNAPSHOTS:
+            raise InputError(
+                f"{self.roles.sheet.origin}: over {MOST_SNAPSHOTS:,} combinations of {', '.join(LABELS)}. "
+                "Does the time or the replicate differ for every cell?"
+            )
 
     def _gather(self, snapshots: list[Snapshot], skipped: int, unitless: set[float]) -> Cells:
         observed = {name: assay.observe for name, assay in self.study.assays.items()}

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,11 @@ from adaptive_oed.data.cells import LABELS, Cells, combine
 from adaptive_oed.data.layouts import Layout, quantities
 from adaptive_oed.data.roles import Roles, matches
 from adaptive_oed.data.sheets import Sheet, TableSource, read_sheet
-from adaptive_oed.data.values import read_name
+from adaptive_oed.data.values import as_number, read_name
 from adaptive_oed.errors import InputError
 from adaptive_oed.study import DesignSettings, Study
 
 ROLES = (*LABELS, "count")
-_COUNT_SYNONYMS = ("cells", "ncells", "numcells", "numberofcells", "cellcount", "frequency", "freq")
 
 
 def read_cells(
@@ -30,7 +29,7 @@ def read_cells(
     condition: str | None = None,
     assay: str | None = None,
 ) -> Cells:
-    """Pool the cells of files and frames. The keywords supply what they lack; `time` is in the study's unit."""
+    """Pool files and frames. The keywords supply what they lack, `time` in the study's unit."""
     sources = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame) else list(sources)
     _check_sources(sources)
     mapping = _mapping(study)
@@ -54,27 +53,33 @@ def read_stored(study: Study, source: TableSource) -> Cells:
 
 def _layout(study: Study, sheet: Sheet, mapping: Mapping[str, str], given: Mapping[str, Any]) -> Layout:
     # The headers that `simulate` writes. `[data]` describes the laboratory's files, not these.
-    is_own = {"condition", "assay", "time"} < set(sheet.headers) <= set(_roles(study))
-    if is_own and not set(sheet.headers).isdisjoint(quantities(study)):
-        layout = Layout(study, Roles.find(sheet, _roles(study), {}), given, None)
-        if not _is_in_stated_unit(layout, mapping):
-            return layout
+    headers = set(sheet.headers)
+    if {"condition", "assay", "time"} < headers <= set(_roles(study)) and headers & set(quantities(study)):
+        roles = Roles.find(sheet, _roles(study), {})
+        return Layout(study, roles, given, _unit_under_own_headers(study, roles, mapping))
     roles = Roles.find(sheet, _roles(study), mapping)
     for role in ROLES:
-        remedy = f'Set data.columns.{role} = "{{}}" if it is, or "" if not'
-        roles.refuse_lookalike(role, _COUNT_SYNONYMS if role == "count" else (), remedy)
+        roles.refuse_lookalike(role)
     return Layout(study, roles, given, study.data.time_unit)
 
 
-def _is_in_stated_unit(own: Layout, mapping: Mapping[str, str]) -> bool:
-    """Whether a laboratory has used the product's headers for times in `data.time_unit`."""
-    factor = times.unit_factor(own.study, own.study.data.time_unit)
+def _unit_under_own_headers(study: Study, roles: Roles, mapping: Mapping[str, str]) -> str | None:
+    """The study's (None), unless a laboratory has reused the headers for times in `data.time_unit`."""
+    stated = study.data.time_unit
+    factor = times.unit_factor(study, stated)
     if factor == 1 or not matches("time", mapping.get("time", "time"), "time"):
-        return False
-    as_written = pd.to_numeric(
-        pd.Series(own.roles.column("time").texts).str.replace(",", "."), errors="coerce"
+        return None
+    bare = [text for text in roles.column("time").texts if (as_number(text) or 0) > 0]
+    as_written = [float(as_number(text) or 0) for text in bare]
+    if not math.isclose(times.suspected_factor(study, as_written) or 1, factor):
+        return None
+    if {times.read_time(study, stated, text) for text in bare} <= set(study.design.times or ()):
+        return stated
+    raise InputError(
+        f"{roles.sheet.origin}, column 'time': the headers are those of a simulated file, in "
+        f"{study.time_unit!r}, but the times look like data.time_unit, {stated!r}. "
+        f"Rename the column 'time ({stated})' or 'time ({study.time_unit})'"
     )
-    return math.isclose(times.suspected_factor(own.study, as_written.dropna()) or 1, factor)
 
 
 def _roles(study: Study) -> list[str]:
@@ -95,7 +100,7 @@ def _mapping(study: Study) -> dict[str, str]:
 
 
 def _given(study: Study, **keywords: Any) -> dict[str, Any]:
-    readers = {
+    readers: dict[str, Callable[[str], Any]] = {
         "time": partial(times.read_time, study, None),
         "condition": partial(read_name, "condition", study.conditions),
         "assay": partial(read_name, "assay", study.assays),

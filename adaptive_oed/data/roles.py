@@ -16,6 +16,8 @@ from adaptive_oed.data.values import fold, read_name
 from adaptive_oed.data.writing import unquote
 from adaptive_oed.errors import InputError, suggest
 
+_COUNT_SYNONYMS = ("cells", "ncells", "numcells", "numberofcells", "cellcount", "frequency", "freq")
+
 
 def matches(role: str, name: str, header: str) -> bool:
     """Whether `header` is `name`, typed loosely. The time's header may add a unit."""
@@ -89,13 +91,17 @@ class Roles:
         sentences = (f"no column {name!r}{'' if name == role else f' for {role!r}'}.", hint, remedy)
         raise InputError(f"{self.sheet.origin}: {' '.join(filter(None, sentences))}")
 
-    def refuse_lookalike(self, role: str, synonyms: Sequence[str], remedy: str) -> None:
+    def refuse_lookalike(self, role: str) -> None:
         """Refuse a column that seems to play an optional role, since ignoring it would change the result."""
         if role in self or self.mapping.get(role) == "":
             return
         names = [fold(self.mapping.get(role, role)), role]
+        synonyms, meaning = (
+            (_COUNT_SYNONYMS, "number of cells in each row") if role == "count" else ((), role)
+        )
         for header in self.unused.values():
             if fold(header) in synonyms or get_close_matches(fold(header), names, cutoff=0.85):
                 raise InputError(
-                    f"{self.sheet.origin}: is column {header!r} the {role!r}? {remedy.format(header)}"
+                    f"{self.sheet.origin}: is column {header!r} the {meaning}? "
+                    f'Set data.columns.{role} to "{header}" if it is, or to "" if not'
                 )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ MOST_TITLE_ROWS = 50
 DELIMITERS = "\t;,"
 UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".fcs", ".mat", ".gz", ".zip")
 
-TableSource = str | os.PathLike[str] | pd.DataFrame
+TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 # How strongly a piece of text suggests that its row is the header: 0 for not at all.
 Weigh = Callable[[str], int]
 
@@ -70,7 +70,7 @@ def _read_text(path: Path, weigh: Weigh) -> Sheet:
     for delimiter in DELIMITERS:
         lines.seek(0)
         rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        tops[delimiter] = list(islice(rows, MOST_TITLE_ROWS + 1))
+        tops[delimiter] = list(islice(rows, MOST_TITLE_ROWS + 2))
     delimiter = max(tops, key=lambda delimiter: _find_header(tops[delimiter], weigh)[0])
     (_, filled), row = _find_header(tops[delimiter], weigh)
     if not filled:
@@ -97,7 +97,7 @@ def _read_text(path: Path, weigh: Weigh) -> Sheet:
     # pandas makes an index of what a first row has in excess.
     if too_long.any() or any(len(first) > spare + 1 for first in tops[delimiter][row + 1 : row + 2]):
         raise InputError(
-            f"{path}, row {row + 2 + too_long.argmax()}: more values than the {spare} headers of row {row + 1}. "
+            f"{path}, row {row + 2 + too_long.argmax()}: more values than the {spare} headers. "
             f"Give every column a header, and quote values that hold {delimiter!r}"
         )
     return _assemble(str(path), headers, body, first_row=row + 2, marks=",." if delimiter == ";" else ",")
@@ -121,11 +121,7 @@ def _read_workbook(path: Path, weigh: Weigh, sheet_name: str | None) -> Sheet:
             raise
         except Exception as error:  # A damaged workbook can fail in any layer: zip, XML or openpyxl.
             raise InputError(f"{path}: not a readable xlsx workbook: {error}") from None
-    found = {
-        name: _find_header(grid.head(MOST_TITLE_ROWS + 1).to_numpy(), weigh)
-        for name, grid in grids.items()
-        if not grid.empty
-    }
+    found = {name: _find_header(grid.to_numpy(), weigh) for name, grid in grids.items() if not grid.empty}
     if not found:
         raise InputError(f"{path}: the workbook is empty")
     if sheet_name is None:
@@ -143,7 +139,8 @@ def _read_workbook(path: Path, weigh: Weigh, sheet_name: str | None) -> Sheet:
 
 def _find_header(rows: Iterable[Sequence[Any]], weigh: Weigh) -> tuple[tuple[int, int], int]:
     """Return the best (weight, filled fields) of any row, and the first row that has it."""
-    merits = [(sum(map(weigh, texts)), sum(map(bool, texts))) for texts in map(_texts, rows)] or [(0, 0)]
+    candidates = map(_texts, islice(rows, MOST_TITLE_ROWS + 1))
+    merits = [(sum(map(weigh, texts)), sum(map(bool, texts))) for texts in candidates] or [(0, 0)]
     return max(merits), merits.index(max(merits))
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ _UNITS = {
     Decimal(86400): ("d", "day", "days"),
 }
 _SECONDS = {name: seconds for seconds, names in _UNITS.items() for name in names}
+_FACTORS = (60, 1 / 60, 3600, 1 / 3600)
 _UNIT = "|".join(_SECONDS)
 _TIME = re.compile(rf"(?P<label>(?:time|t)[ _=]*)?(?P<number>{NUMBER})[\s_]*(?P<unit>{_UNIT})?", re.I)
 _HEADER_WITH_UNIT = re.compile(rf"(.{{1,200}}?)[\s_./(\[]{{1,3}}(?:in )?({_UNIT})[)\]]?", re.I)
@@ -59,7 +61,10 @@ def read_time(study: Study, unit: str | None, text: str) -> float:
     time = abs(float(typed * factor))
     if not study.design.times:
         return time
-    nearest = min(study.design.times, key=lambda candidate: abs(candidate - time))
+    after = bisect(study.design.times, time)
+    nearest = min(
+        study.design.times[max(after - 1, 0) : after + 1], key=lambda candidate: abs(candidate - time)
+    )
     _, digits, exponent = typed.as_tuple()
     # 0.333 h is 1200 s rounded, but 0.3 h is 1080 s.
     rounded = len(digits) >= 3 and int(exponent) <= -2
@@ -76,7 +81,7 @@ def unit_factor(study: Study, unit: str | None) -> Decimal:
         raise ValueError(f"unknown data.time_unit {unit!r}. {suggest(unit, _SECONDS)}")
     if own not in _SECONDS:
         raise ValueError(
-            f"times in {unit!r} cannot be converted to the study's time_unit ({study.time_unit or 'not set'}). "
+            f"cannot convert times in {unit!r} to the study's time_unit ({study.time_unit or 'not set'}). "
             f"Set time_unit to one of: {', '.join(names[0] for names in _UNITS.values())}"
         )
     return _SECONDS[fold(unit)] / _SECONDS[own]
@@ -90,16 +95,20 @@ def suspected_factor(study: Study, times: ArrayLike) -> float | None:
     if not positive.size or not planned.size:
         return None
     last = planned[-1]
+    # A window from 0 has no smallest time. Times that all fall in its first hundredth are suspect.
     first = last / 50 if study.design.window and planned.size == 1 else planned[0]
 
     def share_in_range(factor: float) -> float:
         return float(np.mean((positive * factor >= first / 2) & (positive * factor <= last * 2)))
 
     def likeness(factor: float) -> float:
-        on_plan = np.isin(np.float32(positive * factor), np.float32(study.design.times or ()))
+        on_plan = np.isin(
+            (positive * factor).astype(np.float32), np.array(study.design.times or (), np.float32)
+        )
         return share_in_range(factor) + float(np.mean(on_plan))
 
-    best = max((60, 1 / 60, 3600, 1 / 3600), key=likeness)
+    # A factor must bring most times into range, and gain more than one stray match could.
+    best = max(_mistakable_units(study) or _FACTORS, key=likeness)
     return best if share_in_range(best) >= 0.75 and likeness(best) - likeness(1) >= 0.4 else None
 
 
@@ -108,18 +117,27 @@ def question_times(study: Study, cells: "Cells") -> None:
     if study.data.time_unit is not None:
         return
     for origin, times in cells.unitless_times:
-        if (factor := suspected_factor(study, times)) is None:
-            continue
-        planned = study.design.times or study.design.window or (0,)
-        own = float(_SECONDS.get(fold(study.time_unit or ""), 0))
-        likely = [names[0] for seconds, names in _UNITS.items() if math.isclose(seconds, own * factor)]
-        remedy = (
-            f'Set data.time_unit = "{likely[0]}" if that is the file\'s unit, or "{study.time_unit}" if they are right'
-            if likely
-            else "Set time_unit to the study's unit and data.time_unit to the file's, even if they are the same"
-        )
-        raise InputError(
-            f"{origin}: times from {min(times):g} to {max(times):g} look {max(factor, 1 / factor):.0f} times too "
-            f"{'small' if factor > 1 else 'large'} for the design's, {planned[0]:g} to {planned[-1]:g}. "
-            f"{remedy}. A time given with --time is never converted"
-        )
+        if factor := suspected_factor(study, times):
+            planned = study.design.times or study.design.window or (0,)
+            raise InputError(
+                f"{origin}: times from {min(times):g} to {max(times):g} look {max(factor, 1 / factor):.0f} "
+                f"times too {'small' if factor > 1 else 'large'} for the design's, {planned[0]:g} to "
+                f"{planned[-1]:g}. {_how_to_settle(study, factor)}. --time is always in the study's unit"
+            )
+
+
+def _how_to_settle(study: Study, factor: float) -> str:
+    if unit := _mistakable_units(study).get(factor):
+        return f'Set data.time_unit to "{unit}" to convert them, or to "{study.time_unit}" to keep them'
+    return "Set time_unit to the study's unit and data.time_unit to the file's, even if they are the same"
+
+
+def _mistakable_units(study: Study) -> dict[float, str]:
+    """The units that are 60 or 3600 times larger or smaller than the study's, by that factor."""
+    own = float(_SECONDS.get(fold(study.time_unit or ""), 0))
+    return {
+        factor: names[0]
+        for factor in _FACTORS
+        for seconds, names in _UNITS.items()
+        if math.isclose(seconds, own * factor)
+    }

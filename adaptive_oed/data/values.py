@@ -11,6 +11,9 @@ NO_READING = -1
 
 NUMBER = r"[+\-−]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d{1,3})?"
 _NUMBER = re.compile(NUMBER)
+_GROUPED = re.compile(
+    r"[1-9]\d{0,2}(?P<mark>[.,'’\s])\d{3}(?:(?P=mark)\d{3})*(?P<decimals>(?!(?P=mark))[.,]\d+)?"
+)
 _MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "–", "—"})
 
 
@@ -22,6 +25,14 @@ def fold(name: str) -> str:
 def as_number(text: str) -> Decimal | None:
     """Return the number that `text` spells with either decimal mark, if it does."""
     return Decimal(text.replace(",", ".").replace("−", "-")) if _NUMBER.fullmatch(text) else None
+
+
+def ungroup(text: str) -> str:
+    """Remove thousands separators that cannot be decimal marks, as in 1 200, 1,200.5 and 1.200.000."""
+    match = _GROUPED.fullmatch(text)
+    if match and (match["mark"] not in ".," or match["decimals"] or text.count(match["mark"]) > 1):
+        return text.replace(match["mark"], "")
+    return text
 
 
 def read_count(text: str) -> int:
