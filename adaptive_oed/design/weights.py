@@ -5,7 +5,7 @@ right-hand side over the region is the ceiling; it meets Φ(n) at the optimum (t
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from adaptive_oed.design.objective import SOFTNESS, Objective
 from adaptive_oed.design.region import Region, best_step
 
 TOLERANCE = 1e-7
+CLOSE = 2e-4
 MOST_STEPS = 100
 MOST_HALVINGS = 30
 # Up to this many candidates all enter the first Newton step; beyond, the most promising join a few at a time.
@@ -33,8 +34,9 @@ def best_weights(
     """Maximise the merit over `region`. Gives up once the ceiling is under `to_beat`."""
     cells = _sparse_start(objective.softened(SOFTNESS[0]), region) if start is None else start
     ceiling = math.inf
-    stages = [(objective, TOLERANCE)] if objective.smooth else [(objective.softened(s), s) for s in SOFTNESS]
-    for stage, tolerance in stages:
+    for stage, tolerance in _stages(objective):
+        if stage.ridge < objective.softened(SOFTNESS[-1]).ridge and objective.merit(cells) > ceiling - CLOSE:
+            break
         for _ in range(MOST_STEPS):
             near = stage.expand(cells)
             gradient = near.gradient
@@ -54,6 +56,18 @@ def best_weights(
             cells = better
     merit = float(objective.merit(cells))
     return Solution(cells, merit, ceiling if objective.concave else merit)
+
+
+def _stages(objective: Objective) -> list[tuple[Objective, float]]:
+    """Return ever sharper smooth objectives, each with the gap at which to leave it."""
+    if objective.smooth:
+        return [(objective, TOLERANCE)]
+    stages = [(objective.softened(softness), softness) for softness in SOFTNESS.tolist()]
+    if objective.information.nuisance:
+        # Needed only where the even schedule, which the ridge is a share of, far outdoes the best one.
+        last, tolerance = stages[-1]
+        stages += [(replace(last, ridge=last.ridge / 10**power), tolerance) for power in range(1, 5)]
+    return stages
 
 
 def _sparse_start(objective: Objective, region: Region) -> np.ndarray:
@@ -83,9 +97,10 @@ def _backtrack(
 ) -> np.ndarray | None:
     rounding = 1e-15 * (1 + abs(merit))
     for length in 0.5 ** np.arange(MOST_HALVINGS):
-        if length * slope <= 0.01 * rounding:
-            break
         trial = _snap(cells + length * step, region)
+        # A full step may gain less than rounding and still sharpen the gradient, and with it the ceiling.
+        if (length < 1 and length * slope < rounding) or np.array_equal(trial, cells):
+            break
         if objective.merit(trial) >= merit + 0.1 * length * slope - rounding:
             return trial
     return None

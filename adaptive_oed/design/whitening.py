@@ -61,7 +61,8 @@ def whiten(
     Schur complements can be averaged.
     """
     even = base + cells * fim.mean(axis=1)
-    identity = np.eye(len(interest))
+    size = len(interest)
+    identity = np.eye(size)
     nuisance_rows = inverse_root(*spectrum(even[:, ~interest][:, :, ~interest])) @ identity[~interest]
     residual = identity[interest] - even[:, interest] @ nuisance_rows.mT @ nuisance_rows
     schur = residual @ even @ residual.mT
@@ -85,7 +86,9 @@ def whiten(
 
     white = np.empty((fim.shape[1], *base.shape))
     for index, transform in enumerate(rows):
-        half = 0.5 * transform @ fim[index] @ transform.T
-        white[:, index] = half + half.mT
+        # Two tall products in place of many small ones; F is symmetric, so (F Tᵀ)ᵀ Tᵀ = T F Tᵀ.
+        half = (fim[index].reshape(-1, size) @ transform.T).reshape(-1, size, size)
+        half = (half.mT.reshape(-1, size) @ (0.5 * transform.T)).reshape(-1, size, size)
+        np.add(half, half.mT, out=white[:, index])
     padding = identity * ~rows.any(axis=-1)[..., None]
     return Whitened(white, rows @ base @ rows.mT + padding, root, log_det, rank)

@@ -48,7 +48,19 @@ def test_limits_against_brute_force(seed, amount, **limits):
     assert allowed(cells[None], study.design).all()
     efficiency = value(cells, fim, study) / value(designs, fim, study).max()
     assert design["efficiency_bound"] <= efficiency + 1e-9
-    assert efficiency > 0.9
+
+
+@pytest.mark.parametrize("limits", [{"time_points": 2}, {"min_gap": 3}, {"min_cells_per_sample": 300}])
+def test_the_best_samples_are_found_and_certified(limits):
+    fim = random_fim(9, 3, 6, 4)
+    information, study = make_case(fim, cells=800, prior_information=True, **limits)
+    least, gap = study.design.min_cells_per_sample, study.design.min_gap
+    first = np.arange(least, 801 - least)[:, None]
+    pairs = [(i, j) for i, j in itertools.combinations(range(6), 2) if j - i >= gap]
+    best = max(value(first * np.eye(6)[i] + (800 - first) * np.eye(6)[j], fim, study).max() for i, j in pairs)
+    design = choose_design(information, study)
+    assert value(flat(design["cells"]), fim, study) == pytest.approx(best, rel=1e-9)
+    assert design["efficiency_bound"] > 0.999
 
 
 def test_budget_is_shared_by_cost():

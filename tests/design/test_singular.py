@@ -98,3 +98,12 @@ def test_malformed_information_is_refused():
     fim[0, 1, 0, 0] = np.nan
     with pytest.raises(InputError, match="NaN"):
         choose_design(*make_case(fim, cells=10))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_candidates_of_very_different_strength_are_certified(seed):
+    strength = np.exp(6 * np.random.default_rng(seed).normal(size=(8, 20, 1, 1)))
+    case = make_case(
+        strength * random_fim(seed, 8, 20, 2), cells=1000, over_prior="minimax", of_interest=["k0"]
+    )
+    assert choose_design(*case)["weights_efficiency_bound"] > 0.999
