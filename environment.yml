@@ -4,6 +4,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.12
+  - libblas=*=*openblas
   - mpich
   - mpi4py>=4.0
   - petsc=*=real_*

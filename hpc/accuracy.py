@@ -28,12 +28,12 @@ class Accuracy:
     @property
     def floor(self) -> float:
         """A probability so small that its score is noise."""
-        return self.loss * 1e-6
+        return self.loss * 1e-10
 
     @property
     def precision(self) -> float:
         """Where series are cut off."""
-        return max(self.loss * 1e-3, 1e-14)
+        return max(self.loss * float(__import__('os').environ.get('PREC', 1e-4)), 1e-14)
 
 
 def refine(attempt: Callable[[Accuracy], tuple[T, float]], accuracy: Accuracy) -> T:

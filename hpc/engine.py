@@ -4,6 +4,7 @@ G is the block generator of `Network`, acting on blocks (state, column, lane). T
 control and the state space are not an engine's concern. All calls are collective.
 """
 
+from abc import ABC, abstractmethod
 from typing import Protocol
 
 import numpy as np
@@ -25,6 +26,32 @@ class Stages(Protocol):
 
     def solve(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
         """blocks[slot] = (I − scale·G)⁻¹ Σ coefficients[i]·blocks[slots[i]]."""
+
+
+class ColumnStages(ABC):
+    """Stages of one lane, for a library that solves with I − scale·A on columns."""
+
+    def __init__(self, slots: int, states: int, columns: int) -> None:
+        self.blocks = np.zeros((slots, states, columns, 1))
+
+    @abstractmethod
+    def solve_columns(self, sides: np.ndarray) -> np.ndarray:
+        """(I − scale·A)⁻¹·sides, both (state, column)."""
+
+    @abstractmethod
+    def feed(self, probability: np.ndarray) -> np.ndarray:
+        """scale·(∂A/∂θ_j)·probability, (state, j)."""
+
+    def combine(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
+        shares = np.bincount(slots[: len(coefficients)], coefficients, len(self.blocks))
+        self.blocks[slot] = (shares @ self.blocks.reshape(len(shares), -1)).reshape(self.blocks.shape[1:])
+
+    def solve(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
+        self.combine(slot, slots, coefficients)
+        block = self.blocks[slot, :, :, 0]
+        block[:, :1] = self.solve_columns(block[:, :1])
+        if block.shape[1] > 1:
+            block[:, 1:] = self.solve_columns(block[:, 1:] + self.feed(block[:, 0]))
 
 
 class Series(Protocol):
@@ -49,7 +76,7 @@ class Engine(Protocol):
     def __init__(self, space: StateSpace, lanes: int) -> None: ...
 
     def apply(self, rates: Rates, block: np.ndarray) -> np.ndarray:
-        """G·block."""
+        """G·block. Afterwards stages must be factorised, and series loaded, anew."""
 
     def stages(self, slots: int) -> Stages: ...
 

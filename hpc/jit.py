@@ -4,5 +4,8 @@ import numba
 
 kernel = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)
 
-# For callees of kernels. Inlined by LLVM, so that a constant argument unrolls the loops that it bounds.
-inlined = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# For callees of kernels. LLVM inlines them, so that a constant argument unrolls the loops that it bounds.
+# They cannot allocate, and in return count no references, which would cost two atomic operations a call.
+inlined = numba.njit(
+    error_model="numpy", forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)

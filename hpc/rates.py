@@ -24,6 +24,11 @@ class Rates(NamedTuple):
         """Whether both give one generator, on the same states."""
         return all(a is b or a.tobytes() == b.tobytes() for a, b in zip(self, other, strict=True))
 
+    def fastest(self, reactions: int, group: Group) -> float:
+        """The fastest exit rate. Collective."""
+        exits = np.einsum("skl,kl->sl", self.factors[:, :reactions], self.weights[:reactions, 0])
+        return float(group.max(exits.max(initial=0)))
+
 
 class Laws:
     """The rates of some parameter sets (lane, parameter) on one state space. Calls are collective."""

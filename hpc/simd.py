@@ -25,10 +25,10 @@ def width(lanes: int) -> Width:
     return (0,) * lanes
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+def aligned(*shape: int, fill: Callable[[int], np.ndarray] = np.zeros) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    spare = np.zeros(size + _CACHE_LINE // 8)
+    spare = fill(size + _CACHE_LINE // 8)
     start = -spare.__array_interface__["data"][0] % _CACHE_LINE // 8
     return spare[start : start + size].reshape(shape)
 

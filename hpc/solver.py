@@ -1,23 +1,29 @@
 """Prepares a network for many solves: its keys, its method and its engine."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 
 from hpc.accuracy import Accuracy
-from hpc.driver import Driver, Plan
+from hpc.driver import Driver
 from hpc.embedded import EmbeddedEngine
 from hpc.embedded.banded import LANES, WIDEST_BAND
 from hpc.embedded.flows import Flows
 from hpc.engine import Engine
+from hpc.errors import SolveError
 from hpc.group import Group
+from hpc.methods.exponential import Exponential
+from hpc.methods.implicit import Implicit
 from hpc.network import Network
 from hpc.snapshot import Snapshot
 from hpc.space import Lattice, StateSpace
+from hpc.workspace import Plan, Workspace
 
 EngineName = Literal["embedded", "petsc"]
 _PROBE_STATES = 4000
+_INSTANTS, _ROUGH = np.array([1e-9, 2e-9]), Accuracy(step=0.1, loss=0.1)
 
 
 class Solver:
@@ -26,6 +32,7 @@ class Solver:
     def __init__(self, network: Network, typical: np.ndarray, *, engine: EngineName, most_states: int) -> None:
         """`typical` holds parameter sets (set, parameter) that between them switch on every reaction."""
         self.network, self.engine, self.most_states = network, engine, most_states
+        self.typical, self.compiled = typical, False
         self.lattice = Lattice.of(network)
         self.band = self._probe_band(typical)
         self.lanes = LANES if engine == "embedded" and self.band <= WIDEST_BAND else 1
@@ -45,8 +52,17 @@ class Solver:
         Spare lanes repeat the last set.
         """
         filled = parameters[np.minimum(np.arange(self.lanes), len(parameters) - 1)]
-        plan = Plan(self.network, self.lattice, self._engine_class(), self.band, self.most_states)
-        return Driver(plan, filled, times, accuracy, group).run()
+        method = Implicit if self.band <= WIDEST_BAND else Exponential
+        plan = Plan(self.network, self.lattice, self._engine_class(), method, self.band, self.most_states)
+        return Driver(Workspace(plan, filled, float(times[-1]) or 1.0, accuracy, group), times).run()
+
+    def compile(self) -> None:
+        """Load this solver's kernels. numba's cache has no lock, so one rank does this before the rest."""
+        if not self.compiled:
+            self.compiled = True
+            with suppress(SolveError):
+                for snapshot in self.solve(self.typical[:1], _INSTANTS, _ROUGH, Group()):
+                    snapshot.marginal(self.network.start[None])
 
     def _engine_class(self) -> type[Engine]:
         if self.engine == "embedded":

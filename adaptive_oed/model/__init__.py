@@ -8,6 +8,7 @@ import sympy
 from adaptive_oed.model.network import Directions, build_network
 from adaptive_oed.model.tapes import compile_tape
 from adaptive_oed.study import Study
+from adaptive_oed.study.sampling import nominal_values
 from adaptive_oed.study.symbolic import interpret
 from hpc.solver import EngineName, Solver
 
@@ -35,7 +36,8 @@ class Model:
         }
         self.conditions = list(study.conditions)
         self.unknowns = list(unknowns)
-        self.nominal = np.array([prior.nominal for prior in unknowns.values()])
+        self.nominal = nominal_values(study)[0]
+        self.logarithmic = np.array([prior.logarithmic for prior in unknowns.values()])
         self._unknown_columns = [list(symbols).index(name) for name in unknowns]
         known = {name: 0.0 if name in unknowns else value for name, value in study.parameters.items()}
         self._known = np.array(

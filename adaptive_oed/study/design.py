@@ -28,7 +28,7 @@ class DesignSettings(Table):
     over_prior: OverPrior = "expected"
     prior_information: bool = True
     samples: Annotated[Count, Field(le=MOST_SAMPLES)] = 128
-    seed: Whole = 0
+    seed: Annotated[Whole, Field(lt=2**63)] = 0
 
     @field_validator("times")
     @classmethod

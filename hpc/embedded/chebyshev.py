@@ -10,7 +10,7 @@ from hpc.embedded.flows import Flows
 from hpc.jit import inlined, kernel
 from hpc.network import Network
 from hpc.rates import Rates
-from hpc.simd import Width, aligned_zeros, at, fma, load, splat, store, width
+from hpc.simd import Width, aligned, at, fma, load, splat, store, width
 
 _PREVIOUS, _CURRENT, _SUM = range(3)
 
@@ -79,8 +79,8 @@ class _Panel:
         self.columns, self.used = columns, columns.stop - columns.start
         self.lanes = width(4 if self.used <= 4 else 8)
         self.p = np.empty((3, states))
-        self.s = aligned_zeros(3, states, len(self.lanes))
-        self.drains = aligned_zeros(states, len(self.lanes))
+        self.s = aligned(3, states, len(self.lanes))
+        self.drains = aligned(states, len(self.lanes))
         self.ratios = np.empty(0)
 
 

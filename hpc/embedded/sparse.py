@@ -3,15 +3,16 @@
 import numpy as np
 
 from hpc.embedded.flows import Flows, apply_flows
+from hpc.engine import ColumnStages
 from hpc.network import Network
 from hpc.rates import Rates
 from hpc.simd import width
 
 
-class SparseStages:
+class SparseStages(ColumnStages):
     def __init__(self, flows: Flows, network: Network, slots: int) -> None:
         self.flows = flows
-        self.blocks = np.zeros((slots, len(flows.starts) // 2, network.columns, 1))
+        super().__init__(slots, len(flows.starts) // 2, network.columns)
 
     def factorise(self, rates: Rates, scale: float) -> None:
         from scipy.sparse import csr_array, eye_array
@@ -25,14 +26,10 @@ class SparseStages:
         # Column diagonal dominance makes pivoting needless, which keeps the ordering's low fill.
         self.factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
-    def combine(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
-        self.blocks[slot] = np.tensordot(coefficients, self.blocks[slots[: len(coefficients)]], 1)
+    def solve_columns(self, sides: np.ndarray) -> np.ndarray:
+        return self.factors.solve(sides)
 
-    def solve(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
-        self.combine(slot, slots, coefficients)
-        block = self.blocks[slot]
-        alone = np.zeros_like(block)
-        alone[:, 0] = block[:, 0] = self.factors.solve(block[:, 0])
-        if block.shape[1] > 1:
-            fed = apply_flows(*self.flows[:3], *self.rates, alone, width(1))
-            block[:, 1:, 0] = self.factors.solve(block[:, 1:, 0] + fed[:, 1:, 0])
+    def feed(self, probability: np.ndarray) -> np.ndarray:
+        alone = np.zeros(self.blocks.shape[1:])
+        alone[:, 0, 0] = probability
+        return apply_flows(*self.flows[:3], *self.rates, alone, width(1))[:, 1:, 0]

@@ -32,6 +32,9 @@ class Method(Protocol):
 
     # Whether a step costs more than rebuilding the state space.
     costly: ClassVar[bool]
+    # The first step, in units of the fastest jump's time, and the most by which a step outgrows the last.
+    first_reach: ClassVar[float]
+    growth: ClassVar[float]
     block: np.ndarray
 
     def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None: ...

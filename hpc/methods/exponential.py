@@ -8,9 +8,9 @@ of order 4 (Blanes and Moan 2006), here on Simpson's nodes, with the error from 
 import math
 
 import numpy as np
-from scipy.special import ive
 
 from hpc.engine import Engine
+from hpc.jit import kernel
 from hpc.methods import RatesAt, Trial
 from hpc.rates import Rates
 
@@ -29,7 +29,8 @@ class _Swelled(Exception):
 
 
 class Exponential:
-    costly = True
+    import os
+    costly, first_reach, growth = True, float(os.environ.get('FIRST',5)), float(os.environ.get('GROW',3))
 
     def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None:
         self.series, self.block, self.precision = engine.series(), block, precision
@@ -37,7 +38,7 @@ class Exponential:
         self.loaded: tuple[Rates, float] | None = None
 
     def restart(self) -> None:
-        """Nothing is carried from step to step."""
+        self.loaded = None
 
     def accept(self) -> None:
         self.block = self.result
@@ -85,10 +86,21 @@ class Exponential:
         raise _Swelled
 
 
+@kernel
 def _coefficients(reach: float, precision: float) -> np.ndarray:
     """2 e^(−reach) I_k(reach), for enough k to outlast terms that swell."""
-    most = 2.5 * math.sqrt(-2 * reach * math.log(precision)) + 6 * TERMS_AT_ONCE
-    return 2 * ive(np.arange(int(most)), reach)
+    coefficients = np.ones(int(2.5 * math.sqrt(-2 * reach * math.log(precision))) + 6 * TERMS_AT_ONCE)
+    # Miller's backward recurrence for I_k/I_(k−1), normalised by the series of exp(0) = 1.
+    ratio = 0.0
+    for k in range(len(coefficients) - 1, 0, -1):
+        coefficients[k] = ratio = reach / (2 * k + reach * ratio)
+    total = 0.5
+    for k in range(1, len(coefficients)):
+        coefficients[k] *= coefficients[k - 1]
+        total += coefficients[k]
+    for k in range(len(coefficients)):
+        coefficients[k] /= total
+    return coefficients
 
 
 def _average(shares: np.ndarray, arrays: tuple[np.ndarray, ...]) -> np.ndarray:

@@ -45,7 +45,7 @@ _COMBINATIONS = _combinations()
 
 
 class Implicit:
-    costly = False
+    costly, first_reach, growth = False, 10.0, 5.0
 
     def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None:
         self.engine, self.group = engine, engine.space.group
@@ -66,7 +66,7 @@ class Implicit:
         rates = rates_at(NODES)
         if self.slope_scale is None:
             stages.blocks[slots[1]] = self.engine.apply(rates[0], self.block)
-            self.slope_scale = 1.0
+            self.slope_scale, self.factorised = 1.0, None
         self.size, self.rows = size, _COMBINATIONS.copy()
         self.rows[:, 1] *= size / self.slope_scale
         for stage in range(1, STAGES):

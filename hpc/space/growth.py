@@ -7,6 +7,8 @@ around, so the layers of the present core say how far, and where, the distributi
 The next margin is deep only there.
 """
 
+import math
+
 import numpy as np
 
 from hpc.errors import TooLargeError
@@ -15,6 +17,11 @@ from hpc.space.states import StateSpace, sorted_set
 
 FIRST_STATES = 200
 LEAST_DEPTH = 2
+# How far a margin may multiply the space, and the states whose step costs as much as any rebuild.
+import os
+SWELLING = float(os.environ.get("SWELL", 1.5))
+REBUILD_STATES = float(os.environ.get("REB", 3000))
+_OUTWARDS = np.array([[-1], [1]])
 # The core is cut at a power of two of the importance, between these.
 _LOWEST, _HIGHEST = -80, 1
 
@@ -38,31 +45,40 @@ class Projection:
         keys = start.surroundings(everything, np.full(len(start), FIRST_STATES), box, FIRST_STATES)
         self._move_to(keys, everything)
 
-    def moved(self, core: np.ndarray) -> int:
-        """How many reactions beyond the last core the furthest state of `core` lies."""
-        return int(self.space.group.max(self.layers[core].max(initial=0)))
+    def outgrows(self, core: np.ndarray, gain: float) -> bool:
+        """Whether `core` leaves the least margin if it moves `gain` times as far again."""
+        return bool(self.space.group.max(self.layers[core].max(initial=0)) * (1 + gain) > LEAST_DEPTH + 1)
 
     def shrunk(self, core: np.ndarray) -> float:
         """The size of `core` against that of the last one."""
         return float(self.space.group.sum(np.count_nonzero(core))) / self.core_size
 
-    def follow(self, core: np.ndarray, gain: float) -> None:
-        """Rebuild around `core`, with room for it to move `gain` times as far again."""
-        self._move_to(self._surround(core, gain, LEAST_DEPTH), core)
+    def affordable_gain(self, core: np.ndarray) -> float:
+        """The gain at which the margin would cost more than a shorter step and another rebuild."""
+        extent = self.space.extent(core)
+        stretch = (self._travel(extent).sum(axis=0) / (extent[1] - extent[0] + 1)).sum()
+        return math.log(SWELLING + REBUILD_STATES / self.space.total) / max(float(stretch), 1e-9)
 
-    def widen(self, core: np.ndarray, reached: np.ndarray, gain: float, failures: int) -> None:
-        """Add room around the states `reached` by a step that lost too much, and drop nothing."""
-        keys = self._surround(reached, gain, LEAST_DEPTH << failures)
+    def follow(self, core: np.ndarray, gain: float, room: float) -> None:
+        """Rebuild around `core`, so that it can move `gain` times as far again, and `room` of its width."""
+        self._move_to(self._surround(core, gain, room, LEAST_DEPTH), core)
+
+    def widen(self, core: np.ndarray, reached: np.ndarray, gain: float, room: float, failures: int) -> None:
+        """Add a margin around the states `reached` by a step that lost too much, and drop nothing."""
+        keys = self._surround(reached, gain, room, LEAST_DEPTH << failures)
         self._move_to(sorted_set(np.concatenate([keys, self.space.keys])), core)
 
-    def _surround(self, core: np.ndarray, gain: float, least: int) -> np.ndarray:
-        depths = least + np.ceil(gain * self.layers).astype(np.int64)
-        # Depth alone would also spread along species that stand still, whose far states are the fastest.
-        outwards = np.array([[-1], [1]])
+    def _travel(self, extent: np.ndarray) -> np.ndarray:
+        return np.maximum((extent - self.extent) * _OUTWARDS, 0)
+
+    def _surround(self, core: np.ndarray, gain: float, room: float, least: int) -> np.ndarray:
         extent = self.space.extent(core)
-        travel = np.maximum((extent - self.extent) * outwards, 0)
-        box = extent + outwards * (least * self.strides + np.ceil(gain * travel).astype(np.int64))
-        return self.space.surroundings(core, depths, np.clip(box, 0, self.space.lattice.masks), self.most_states)
+        spare = least + (room * (extent[1] - extent[0])).astype(np.int64)
+        depths = spare.max() + np.ceil(gain * self.layers).astype(np.int64)
+        # Depth alone would also spread along species that stand still, whose far states are the fastest.
+        box = extent + _OUTWARDS * (spare * self.strides + np.ceil(gain * self._travel(extent)).astype(np.int64))
+        box = np.minimum(np.maximum(box, 0), self.space.lattice.masks)
+        return self.space.surroundings(core, depths, box, self.most_states)
 
     def _move_to(self, keys: np.ndarray, core: np.ndarray) -> None:
         old, group = self.space, self.space.group

@@ -6,7 +6,7 @@ import numpy as np
 
 from hpc.group import Group
 from hpc.network import Network
-from hpc.simd import aligned_zeros
+from hpc.simd import aligned
 from hpc.space import search
 from hpc.space.lattice import Lattice, unpack
 from hpc.space.search import OUTSIDE, SILENT
@@ -92,7 +92,7 @@ class StateSpace:
     def adopt(self, old: "StateSpace", rows: np.ndarray) -> np.ndarray:
         """Move `rows` (state, ...) from the space `old` to this one. New states get zeros."""
         old_keys, rows = self.group.route(self.dividers, old.keys, rows)
-        moved = aligned_zeros(len(self), *rows.shape[1:])
+        moved = aligned(len(self), *rows.shape[1:])
         row_size = int(np.prod(rows.shape[1:]))
         search.carry(old_keys, rows.reshape(-1, row_size), self.keys, moved.reshape(-1, row_size))
         return moved

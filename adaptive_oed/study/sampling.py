@@ -1,0 +1,41 @@
+"""Samples of a study's unknowns. Scores are as in `adaptive_oed.study.priors`."""
+
+import numpy as np
+from scipy import special
+
+from adaptive_oed.errors import InputError
+from adaptive_oed.study.schema import Study
+
+_SOBOL_BITS = 30
+
+
+def require_unknowns(study: Study) -> None:
+    if not study.unknowns:
+        raise InputError(
+            "parameters: none has a prior, so there is nothing to learn. Make one unknown, as in "
+            'k = { prior = "lognormal", median = 1, sigma = 0.5 }'
+        )
+
+
+def sobol_scores(study: Study, count: int) -> np.ndarray:
+    """The first `count` points (sample, parameter) of the study's scrambled Sobol sequence."""
+    from scipy.stats import qmc
+
+    sequence = qmc.Sobol(len(study.unknowns), bits=_SOBOL_BITS, rng=np.random.default_rng(study.design.seed))
+    # The middle of each point's cell, which is never 0 or 1.
+    return special.ndtri(sequence.random_base2((count - 1).bit_length())[:count] + 2.0 ** -(_SOBOL_BITS + 1))
+
+
+def natural_values(study: Study, scores: np.ndarray) -> np.ndarray:
+    """θ at `scores` (..., parameter)."""
+    with np.errstate(over="ignore"):
+        return np.stack([prior.at(scores[..., i]) for i, prior in enumerate(study.unknowns.values())], axis=-1)
+
+
+def prior_samples(study: Study) -> np.ndarray:
+    return natural_values(study, sobol_scores(study, study.design.samples))
+
+
+def nominal_values(study: Study) -> np.ndarray:
+    """The one sample (1, parameter) of nominal values."""
+    return np.array([[prior.nominal for prior in study.unknowns.values()]])

@@ -1,0 +1,33 @@
+"""The PETSc engine: sparse matrices and vectors, distributed over a group's ranks."""
+
+import numpy as np
+
+from hpc.engine import Series, Stages
+from hpc.petsc.generator import Generator
+from hpc.petsc.series import PetscSeries
+from hpc.petsc.stages import PetscStages
+from hpc.rates import Rates
+from hpc.space import StateSpace
+
+
+class PetscEngine:
+    """Takes one lane."""
+
+    def __init__(self, space: StateSpace, lanes: int) -> None:
+        self.space, self.generator = space, Generator(space)
+
+    def apply(self, rates: Rates, block: np.ndarray) -> np.ndarray:
+        generator = self.generator
+        generator.assemble(rates)
+        columns = generator.columns[0]
+        columns.write(block)
+        return generator.multiply(columns).read()
+
+    def stages(self, slots: int) -> Stages:
+        return PetscStages(self.generator, slots)
+
+    def series(self) -> Series:
+        return PetscSeries(self.generator)
+
+    def close(self) -> None:
+        self.generator.owned.close()

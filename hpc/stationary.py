@@ -1,0 +1,58 @@
+"""The stationary law and its exact sensitivities, by inverse iteration on a growing state space."""
+
+import numpy as np
+
+from hpc.engine import Stages
+from hpc.errors import SolveError
+from hpc.workspace import Workspace
+
+# One implicit Euler step spans this many of the fastest jumps; more would drown the last pivot in rounding.
+REACH = 1e11
+MOST_ITERATIONS = 30
+_SLOT, _ONE = np.zeros(1, np.int64), np.ones(1)
+
+
+def settle(work: Workspace, time: float) -> None:
+    """Replace the block by the stationary law of the rates at `time`. Collective.
+
+    Each iteration is a long implicit step of the whole block, renormalised, so the sensitivities are
+    the exact derivatives of the law. The space grows until that no longer changes the result.
+    """
+    tolerance = min(work.accuracy.step, work.accuracy.loss)
+    while True:
+        work.group.tick()
+        (rates,) = work.laws.at(np.array([time]))
+        if not (fastest := work.fastest(rates)):
+            return
+        stages = work.engine.stages(2)
+        stages.factorise(rates, REACH / fastest)
+        block, converged = _iterate(work, stages, work.method.block, tolerance)
+        found = work.measure(block, block - work.method.block)
+        work.method.block[:], work.held = block, found
+        if found.error.max() <= tolerance:
+            break
+        core = work.core(block, found, rates, work.horizon, 0.01)
+        work.projection.widen(core, core, 1.5 if work.plan.method.costly is False else 0.8, 0.1, 1)
+        work.rebuild()
+
+    # A second start, weighted so that no symmetry of the network can make it agree by accident.
+    other = np.zeros_like(block)
+    other[:, 0] = (block[:, 0] > 0) * (1.0 + work.space.offset + np.arange(len(block)))[:, None]
+    other, also_converged = _iterate(work, stages, other, tolerance)
+    disagreement = work.group.sum(np.abs(other[:, 0] - block[:, 0]).sum(axis=0)).max()
+    if not (converged and also_converged and disagreement <= 100 * tolerance):
+        raise SolveError(
+            "the rates before t = 0 have no unique stationary law: where a cell ends up depends on where it "
+            "starts. Look for a reaction that cannot be undone, or start from fixed counts"
+        )
+
+
+def _iterate(work: Workspace, stages: Stages, block: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
+    for _ in range(MOST_ITERATIONS):
+        stages.blocks[0] = block
+        stages.solve(1, _SLOT, _ONE)
+        previous, block = block, stages.blocks[1] / work.group.sum(stages.blocks[1][:, 0].sum(axis=0))
+        block[:, 1:] -= block[:, :1] * work.group.sum(block[:, 1:].sum(axis=0))
+        if work.measure(block, block - previous).error.max() <= 0.01 * tolerance:
+            return block, True
+    return block, False

@@ -1,0 +1,120 @@
+"""The block of a solve on its present state space, and the decisions to change that space."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hpc.accuracy import Accuracy
+from hpc.engine import Engine
+from hpc.group import Group
+from hpc.methods import Method
+from hpc.methods.implicit import Implicit
+from hpc.network import Network
+from hpc.norms import Measure, importance, measure
+from hpc.rates import Laws, Rates
+from hpc.snapshot import Snapshot
+from hpc.space import Lattice, StateSpace
+from hpc.space.growth import Projection, find_core
+
+import os
+def knob(n, v): return float(os.environ.get(n, v))
+# Each step may lose its share of the horizon, and this much more, of `Accuracy.loss`.
+LOSS_PER_STEP = knob("LPS", 0.03)
+# Most of what passes through a state comes back, so only this share of a step counts towards its importance.
+ESCAPING = knob("ESC", 0.1)
+SLIVER = knob("SLIVER", 1.0)
+
+
+class Plan(NamedTuple):
+    """What all solves of one network share. `band` is the generator's half-width on a large space."""
+
+    network: Network
+    lattice: Lattice
+    engine: type[Engine]
+    method: type[Method]
+    band: int
+    most_states: int
+
+
+class Workspace:
+    """Starts with all probability on the starting counts. All calls are collective.
+
+    Attributes:
+        method: Holds the block, and steps it.
+        held: The measure of that block.
+    """
+
+    def __init__(self, plan: Plan, parameters: np.ndarray, horizon: float, accuracy: Accuracy, group: Group) -> None:
+        self.plan, self.network, self.parameters = plan, plan.network, parameters
+        self.horizon, self.accuracy, self.group = horizon, accuracy, group
+        self.most_states = self.most_local_states = 0
+        self.space = StateSpace.at_start(plan.network, plan.lattice, parameters, group)
+        self.projection = Projection(self.space, *self._state_limit())
+        block = np.zeros((len(self.space), self.network.columns, len(parameters)))
+        block[:, 0] = 1
+        self._build(block)
+
+    def _state_limit(self) -> tuple[int, str]:
+        """The most states that the solve may hold, and what sets that limit."""
+        columns, terms = self.network.columns, len(self.network.term_reactions)
+        if self.plan.method is Implicit:
+            floats = len(self.parameters) * (12 * columns + 4 * self.plan.band + terms)
+        else:
+            floats = 8 * (columns + 4)
+        memory = self.group.memory * self.group.size
+        if (fitting := memory / (8 * floats + 80 * terms)) < self.plan.most_states:
+            return int(fitting), f"{memory / 2**30:.1f} GiB of memory"
+        return self.plan.most_states, "max_states"
+
+    def _build(self, block: np.ndarray) -> None:
+        space, old = self.projection.space, self.space
+        block = space.adopt(old, block)
+        self.space, self.laws = space, self.laws_for(self.parameters)
+        self.engine = self.plan.engine(space, len(self.parameters))
+        self.method = self.plan.method(self.engine, block, self.accuracy.precision)
+        self.held = self.measure(block)
+        self.most_states = max(self.most_states, space.total)
+        self.most_local_states = max(self.most_local_states, int(np.diff(space.starts).max()))
+
+    def rebuild(self) -> None:
+        """Carry the block over to the projection's present space."""
+        block = self.method.block
+        self.close()
+        del self.method, self.engine, self.laws
+        self._build(block)
+
+    def close(self) -> None:
+        if hasattr(self, "engine"):
+            self.engine.close()
+
+    def laws_for(self, parameters: np.ndarray) -> Laws:
+        return Laws(self.network, parameters, self.projection.space, self.group, self.horizon)
+
+    def measure(self, block: np.ndarray, error: np.ndarray | None = None) -> Measure:
+        return measure(block, error, self.accuracy.floor, self.group)
+
+    def fastest(self, rates: Rates) -> float:
+        return rates.fastest(len(self.network.reactions), self.group)
+
+    def _allowance(self, size: float) -> float:
+        return self.accuracy.loss * (size / self.horizon + LOSS_PER_STEP)
+
+    def loss(self, found: Measure, size: float) -> float:
+        """What a step lost of the probability and of the information, over what it may lose."""
+        gone = self.held.sums - found.sums
+        lost = np.abs(gone[0])
+        if len(gone) > 1:
+            lost += np.square(gone[1:]).sum(axis=0) / ((lost + self.accuracy.precision) * found.trace)
+        return float(lost.max()) / self._allowance(size) if math.isfinite(lost.sum()) else math.inf
+
+    def core(self, block: np.ndarray, found: Measure, rates: Rates, size: float, share: float = 1) -> np.ndarray:
+        """The states without which a step would lose more than `share` of its allowance."""
+        laws = len(self.network.reactions)
+        worth = importance(block, found.trace, self.accuracy.floor, rates, laws, ESCAPING * size)
+        return find_core(worth, SLIVER * share * self._allowance(size), self.group)
+
+    def snapshot(self, step_error: np.ndarray) -> Snapshot:
+        lost = -self.held.sums
+        lost[0] += 1
+        return Snapshot(self.space, self.method.block, lost, step_error, self.most_states, self.most_local_states)
