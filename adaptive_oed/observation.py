@@ -18,7 +18,7 @@ _WINDOW = 10
 def observe(model: Model, assay: str, snapshot: Snapshot, parameters: np.ndarray) -> Marginal:
     """This rank's share of the readings' law and its sensitivities, one lane for each of `parameters`."""
     outcomes, block = snapshot.marginal(model.observed[assay])
-    true = Marginal(outcomes, block[:, :, : len(parameters)])
+    true = Marginal(outcomes, np.ascontiguousarray(block[:, :, : len(parameters)]))
     if assay not in model.efficiencies:
         return true
     efficiencies = model.efficiencies[assay].over_times(parameters, np.zeros(1))[0]

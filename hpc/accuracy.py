@@ -10,6 +10,8 @@ T = TypeVar("T")
 
 # Below this, lost probability cannot be told from rounding.
 LEAST_LOSS = 1e-12
+# The error of a sum of probabilities.
+ROUNDING = 1e-14
 _SAFETY = 0.2
 
 

@@ -74,7 +74,7 @@ class Driver:
             found = work.measure(trial.block, trial.error)
             error = float(found.error.max()) / work.accuracy.step
             change = 0.9 * (error + 1e-10) ** -0.25
-            if TRACE: print(f"t={self.time:.4g} h={size:.3g} n={work.space.total} core={work.projection.core_size} ext={work.projection.extent[1]} err={error:.2g} leak={work.loss(found, size):.2g} long={trial.longest:.3g} pace={self.pace:.2g}")
+            if TRACE: print(f"t={self.time:.4g} h={size:.3g} n={work.space.total} core={work.projection.core_size} ext={work.projection.widths} err={error:.2g} leak={work.loss(found, size):.2g} long={trial.longest:.3g} pace={self.pace:.2g}")
             if not error <= 1:
                 self.size = size * (change if change > 0.1 else 0.1)
                 continue
@@ -103,7 +103,7 @@ class Driver:
         """Rebuild the space if a step of `size` is likely to leave it, or if much of it lies idle."""
         work, projection = self.work, self.work.projection
         core = work.core(work.method.block, work.held, self.rates, size)
-        due = self.pressed or projection.shrunk(core) < SHRUNK
+        due = self.pressed or core.size < SHRUNK * projection.core_size
         gain, room = self.pace, ROOM
         if work.method.costly:
             # A spreading front slows down, roughly as the root of the time since the last kink.

@@ -21,8 +21,8 @@ class Stages(Protocol):
     def factorise(self, rates: Rates, scale: float) -> None:
         """Prepare to solve with I − scale·G."""
 
-    def combine(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
-        """blocks[slot] = Σ coefficients[i]·blocks[slots[i]]."""
+    def combine(self, into: np.ndarray, slots: np.ndarray, coefficients: np.ndarray) -> None:
+        """blocks[into[k]] = Σ coefficients[k, i]·blocks[slots[i]]."""
 
     def solve(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
         """blocks[slot] = (I − scale·G)⁻¹ Σ coefficients[i]·blocks[slots[i]]."""
@@ -42,12 +42,11 @@ class ColumnStages(ABC):
     def feed(self, probability: np.ndarray) -> np.ndarray:
         """scale·(∂A/∂θ_j)·probability, (state, j)."""
 
-    def combine(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
-        shares = np.bincount(slots[: len(coefficients)], coefficients, len(self.blocks))
-        self.blocks[slot] = (shares @ self.blocks.reshape(len(shares), -1)).reshape(self.blocks.shape[1:])
+    def combine(self, into: np.ndarray, slots: np.ndarray, coefficients: np.ndarray) -> None:
+        self.blocks[into] = np.tensordot(coefficients, self.blocks[slots[: coefficients.shape[1]]], 1)
 
     def solve(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
-        self.combine(slot, slots, coefficients)
+        self.combine(np.array([slot]), slots, coefficients[None])
         block = self.blocks[slot, :, :, 0]
         block[:, :1] = self.solve_columns(block[:, :1])
         if block.shape[1] > 1:

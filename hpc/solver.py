@@ -39,9 +39,7 @@ class Solver:
 
     def _probe_band(self, parameters: np.ndarray) -> int:
         start = StateSpace.at_start(self.network, self.lattice, parameters, Group())
-        box = np.array([np.zeros_like(self.lattice.safe), self.lattice.safe])
-        keys = start.surroundings(np.ones(1, bool), np.array([_PROBE_STATES]), box, _PROBE_STATES)
-        return Flows.of(start.with_keys(keys)).band
+        return Flows.of(start.with_keys(start.first_states(_PROBE_STATES))).band
 
     def solve(
         self, parameters: np.ndarray, times: np.ndarray, accuracy: Accuracy, group: Group

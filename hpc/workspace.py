@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpc.accuracy import Accuracy
+from hpc.accuracy import ROUNDING, Accuracy
 from hpc.engine import Engine
 from hpc.group import Group
 from hpc.methods import Method
@@ -15,7 +15,7 @@ from hpc.norms import Measure, importance, measure
 from hpc.rates import Laws, Rates
 from hpc.snapshot import Snapshot
 from hpc.space import Lattice, StateSpace
-from hpc.space.growth import Projection, find_core
+from hpc.space.growth import Core, Projection, find_core
 
 import os
 def knob(n, v): return float(os.environ.get(n, v))
@@ -105,14 +105,14 @@ class Workspace:
         gone = self.held.sums - found.sums
         lost = np.abs(gone[0])
         if len(gone) > 1:
-            lost += np.square(gone[1:]).sum(axis=0) / ((lost + self.accuracy.precision) * found.trace)
+            lost += np.square(gone[1:]).sum(axis=0) / ((lost + ROUNDING) * found.trace)
         return float(lost.max()) / self._allowance(size) if math.isfinite(lost.sum()) else math.inf
 
-    def core(self, block: np.ndarray, found: Measure, rates: Rates, size: float, share: float = 1) -> np.ndarray:
+    def core(self, block: np.ndarray, found: Measure, rates: Rates, size: float, share: float = 1) -> Core:
         """The states without which a step would lose more than `share` of its allowance."""
         laws = len(self.network.reactions)
         worth = importance(block, found.trace, self.accuracy.floor, rates, laws, ESCAPING * size)
-        return find_core(worth, SLIVER * share * self._allowance(size), self.group)
+        return Core(self.space, find_core(worth, SLIVER * share * self._allowance(size), self.group))
 
     def snapshot(self, step_error: np.ndarray) -> Snapshot:
         lost = -self.held.sums

@@ -1,5 +1,6 @@
 """The Fisher information of one cell, F = Σ_y s(y) s(y)ᵀ / p(y) (Fox, Neuert and Munsky 2020, Eq. 6)."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 from adaptive_oed.model import Model
 from adaptive_oed.model.sweep import Batch, Sweep
 from adaptive_oed.observation import observe
-from hpc.accuracy import Accuracy, refine
+from hpc.accuracy import ROUNDING, Accuracy, refine
 from hpc.group import Group
+from hpc.jit import kernel
 from hpc.snapshot import Snapshot
 
 # A matrix under this share of its sample's largest is judged against that share.
@@ -30,14 +32,6 @@ class Fisher(NamedTuple):
     states_per_rank: int
 
 
-def fisher_matrix(block: np.ndarray, floor: float) -> np.ndarray:
-    """F (lane, parameter, parameter) of a block (outcome, column, lane), over outcomes likelier than `floor`."""
-    by_lane = block.transpose(2, 1, 0)
-    roots = np.sqrt(np.where(by_lane[:, :1] > floor, by_lane[:, :1], np.inf))
-    scaled = np.divide(by_lane[:, 1:], roots, order="C")
-    return scaled @ scaled.transpose(0, 2, 1)
-
-
 class FisherSweep(Sweep[Fisher]):
     def __init__(self, model: Model, times: np.ndarray, tolerance: float) -> None:
         super().__init__(model)
@@ -55,9 +49,9 @@ class FisherSweep(Sweep[Fisher]):
             losses.append(snapshot.lost[:, :sets])
             step_errors.append(snapshot.step_error[:sets])
         # (lane, assay, time, ...)
-        fim, tail = (np.array([[read[i] for read in row] for row in readings]).swapaxes(0, 2) for i in (0, 1))
+        fim, scores = (np.array([[read[i] for read in row] for row in readings]).swapaxes(0, 2) for i in (0, 1))
         lost = np.array(losses).transpose(2, 0, 1)
-        truncation = _truncation_error(fim, tail, lost, accuracy.precision)
+        truncation = _truncation_error(fim, scores, lost, self.times)
         error = truncation + np.array(step_errors).T[:, None]
         states = snapshot.most_states, snapshot.most_local_states
         results = [Fisher(*parts, *states) for parts in zip(fim, error, np.maximum(lost[..., 0], 0), strict=True)]
@@ -66,26 +60,55 @@ class FisherSweep(Sweep[Fisher]):
     def _read(
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy
     ) -> tuple[np.ndarray, np.ndarray]:
-        """F, and the information that the lost probability would hold if it lay among the rare outcomes."""
+        """F, and two squared scores (lane, 2): that of the rare outcomes, and that of the informative ones."""
         block, group = observe(self.model, assay, snapshot, parameters).block, snapshot.space.group
-        probability = np.where(block[:, 0] > accuracy.floor, block[:, 0], np.inf)
-        squared_scores = np.einsum("ojl,ojl->ol", block[:, 1:], block[:, 1:]) / probability**2
-        lost = np.abs(snapshot.lost[0, : len(parameters)]) + accuracy.floor
-        shares = np.minimum(np.abs(block[:, 0]), lost)
-        weighted, total = group.sum(np.array([(shares * squared_scores).sum(axis=0), shares.sum(axis=0)]))
-        return group.sum(fisher_matrix(block, accuracy.floor)), lost * weighted / total
+        fim, sums = _accumulate(block, accuracy.floor, np.abs(snapshot.lost[0]) + accuracy.floor)
+        sums = group.sum(sums)
+        return group.sum(fim), sums[:, :2] / (sums[:, 2:] + _TINY)
 
 
-def _truncation_error(fim: np.ndarray, tail: np.ndarray, lost: np.ndarray, precision: float) -> np.ndarray:
+@kernel
+def _accumulate(block: np.ndarray, floor: float, rare: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """F (lane, parameter, parameter) over outcomes likelier than `floor`, and sums for two means of |s/p|².
+
+    One mean weighs alike all outcomes likelier than `rare`; the other weighs each by its information.
+    """
+    outcomes, columns, lanes = block.shape
+    fim, sums = np.empty((lanes, columns - 1, columns - 1)), np.zeros((lanes, 4))
+    scaled = np.empty((outcomes, columns - 1))
+    for lane in range(lanes):
+        for outcome in range(outcomes):
+            probability = block[outcome, 0, lane]
+            root = 1 / math.sqrt(probability) if probability > floor else 0.0
+            information = 0.0
+            for column in range(1, columns):
+                scaled[outcome, column - 1] = value = root * block[outcome, column, lane]
+                information += value * value
+            score, share = information * root * root, min(abs(probability), rare[lane])
+            sums[lane, 0] += share * score
+            sums[lane, 1] += information * score
+            sums[lane, 2] += share
+            sums[lane, 3] += information
+        np.dot(scaled.T, scaled, fim[lane])
+    return fim, sums
+
+
+def _truncation_error(fim: np.ndarray, scores: np.ndarray, lost: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The relative error (lane, assay, time) from the lost probability; `lost` is (lane, time, column).
 
-    Mass m with the score v, landing where the score is u, changes F by m·(2uv − u²). Where it lands
-    alone, it adds m·v². The score v comes from the sensitivities that were lost with it.
+    Mass m with the score v, landing where the score is u, changes F by m·(2uv − u²), and by m·v² where it
+    lands alone. v comes from the sensitivities that were lost with it. Mass lost in the second half of
+    the time is taken to lie among the rare outcomes. Older mass is taken to lie among the informative
+    ones, and its information to have faded as fast as the rest.
     """
     sizes = np.linalg.norm(fim, axis=(-2, -1))
-    carried = (np.square(lost[..., 1:]).sum(axis=-1) / (np.abs(lost[..., 0]) + precision))[:, None]
     least = NEGLIGIBLE * sizes.max(axis=(1, 2), keepdims=True) + _TINY
-    landed = (tail + 2 * np.sqrt(tail * carried)) / np.maximum(sizes, least)
+    peaks = np.maximum.accumulate(sizes, axis=2) + _TINY
+    earlier = np.concatenate([np.zeros_like(lost[:, :1]), lost], axis=1)[:, np.searchsorted(times, times / 2, "right")]
+    parts = np.stack([lost - earlier, earlier], axis=-2)[:, None]
+    mass = np.abs(parts[..., 0])
+    carried = np.square(parts[..., 1:]).sum(axis=-1) / (mass + ROUNDING)
+    landed = mass * scores + 2 * np.sqrt(mass * scores * carried)
+    landed = landed[..., 0] / np.maximum(sizes, least) + landed[..., 1] / np.maximum(peaks, least)
     # What an assay cannot see at all, such as a hidden species, it cannot lose either.
-    alone = np.where(sizes > least, carried / (np.maximum.accumulate(sizes, axis=2) + _TINY), 0)
-    return np.maximum(landed, alone)
+    return np.maximum(landed, np.where(sizes > least, carried.sum(axis=-1) / peaks, 0))

@@ -5,6 +5,8 @@ probability and every sensitivity. Blocks and factors have `band` rows of zeros 
 states, so that no loop tests for the edges.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hpc.embedded.flows import Flows
@@ -16,7 +18,9 @@ from hpc.simd import Width, aligned, at, fma, load, load_shared, splat, store, w
 import os
 LANES = int(os.environ.get('LANES',8))
 WIDEST_BAND = 24
-MOST_MIXED = 7
+_STRETCH = 256
+# This many entries of a factor's row stay in registers while its columns go by.
+_HELD = 4
 
 
 class BandedStages:
@@ -25,7 +29,7 @@ class BandedStages:
         states, band = len(flows.starts) // 2, max(flows.band, 1)
         self.padded = aligned(slots, states + 2 * band, network.columns, lanes, fill=np.empty)
         self.blocks = self.padded[:, band:-band]
-        self.lower = aligned(states + band, band, lanes, fill=np.empty)
+        self.lower = aligned(states, band, lanes, fill=np.empty)
         self.upper = aligned(states + band, band + 1, lanes, fill=np.empty)
         self.padded[:, :band] = self.padded[:, -band:] = self.upper[:band] = 0
         self.feeds = _list_feeds(*self.flows, network.sourced)
@@ -34,12 +38,12 @@ class BandedStages:
         self.weights, self.factors = rates.weights * scale, rates.factors
         _factorise(*self.flows, self.weights, self.factors, self.lower, self.upper, self.lanes)
 
-    def combine(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
-        _combine(self.padded, slot, slots, coefficients, self.lanes)
+    def combine(self, into: np.ndarray, slots: np.ndarray, coefficients: np.ndarray) -> None:
+        _combine(self.padded, into, slots, coefficients, self.lanes)
 
     def solve(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
-        self.combine(slot, slots, coefficients)
-        _solve(self.padded[slot], self.lower, self.upper, *self.feeds, self.weights, self.factors, self.lanes)
+        arrays = self.padded, slots, coefficients, self.lower, self.upper, *self.feeds, self.weights, self.factors
+        _solve(*arrays, slot, self.lanes)
 
 
 @kernel
@@ -80,7 +84,7 @@ def _factorise(
     upper: np.ndarray,
     lanes: Width,
 ) -> None:
-    """`lower` gets −L; `upper` gets the inverse pivot, then −U divided by the pivot."""
+    """`lower` gets −L; `upper` gets the inverse pivot, then −U over the pivot. Nearest entries come first."""
     band = lower.shape[1]
     arrays = starts, sources, terms, weights, factors, lower, upper, np.zeros((2 * band + 1, len(lanes)))
     # A constant band unrolls the loops over it.
@@ -119,7 +123,7 @@ def _eliminate(arrays: tuple[np.ndarray, ...], band: int, lanes: Width) -> None:
         above, own = state * (band + 1) * size, (state + band) * (band + 1) * size
         for left in range(band):
             value, pivot_row = load(row, left * size, lanes), above + left * (band + 1) * size
-            store(lower, ((state + band) * band + left) * size, value * load(upper, pivot_row, lanes))
+            store(lower, (state * band + band - 1 - left) * size, value * load(upper, pivot_row, lanes))
             for right in range(1, band + 1):
                 place, pivoted = (left + right) * size, load(upper, pivot_row + right * size, lanes)
                 store(row, place, fma(value, pivoted, load(row, place, lanes)))
@@ -132,87 +136,114 @@ def _eliminate(arrays: tuple[np.ndarray, ...], band: int, lanes: Width) -> None:
 
 
 @inlined
-def _mix(blocks: np.ndarray, start: int, end: int, slot: int, slots: np.ndarray, shares: np.ndarray, lanes: Width) -> None:
-    """blocks[slot] = Σ shares[i]·blocks[slots[i]], from the flat place `start` to `end` within a block."""
-    span = blocks.shape[1] * blocks.shape[2] * len(lanes)
-    for place in range(start, end, len(lanes)):
-        total = splat(at(shares, 0), lanes) * load(blocks, at(slots, 0) * span + place, lanes)
-        for i in range(1, MOST_MIXED):
-            if i < len(shares):
-                total = fma(splat(at(shares, i), lanes), load(blocks, at(slots, i) * span + place, lanes), total)
-        store(blocks, slot * span + place, total)
+def _term(blocks: np.ndarray, slots: np.ndarray, shares: np.ndarray, i: int) -> tuple[int, float]:
+    i = min(i, len(shares) - 1)
+    return at(slots, i) * blocks.shape[1] * blocks.shape[2] * blocks.shape[3], at(shares, i)
+
+
+@inlined
+def _mixture(blocks: np.ndarray, slots: np.ndarray, shares: np.ndarray) -> Any:
+    """The flat offset and the share of up to seven blocks, as a tuple, which stays in registers."""
+    of = blocks, slots, shares
+    terms = _term(*of, 0), _term(*of, 1), _term(*of, 2), _term(*of, 3), _term(*of, 4), _term(*of, 5), _term(*of, 6)
+    return len(shares), terms
+
+
+@inlined
+def _mix(blocks: np.ndarray, place: int, mixture: Any, lanes: Width) -> Any:
+    """The mixture at the flat `place` within a block."""
+    count, terms = mixture
+    total = splat(terms[0][1], lanes) * load(blocks, terms[0][0] + place, lanes)
+    for i in range(1, len(terms)):
+        if i >= count:
+            break
+        total = fma(splat(terms[i][1], lanes), load(blocks, terms[i][0] + place, lanes), total)
+    return total
 
 
 @kernel
-def _combine(blocks: np.ndarray, slot: int, slots: np.ndarray, coefficients: np.ndarray, lanes: Width) -> None:
-    _mix(blocks, 0, blocks[0].size, slot, slots, coefficients, lanes)
+def _combine(blocks: np.ndarray, into: np.ndarray, slots: np.ndarray, coefficients: np.ndarray, lanes: Width) -> None:
+    span = blocks[0].size
+    # A stretch at a time, so that each sum after the first finds its terms in cache.
+    for start in range(0, span, _STRETCH):
+        for i in range(len(into)):
+            mixture, base = _mixture(blocks, slots, coefficients[i]), into[i] * span
+            for place in range(start, min(start + _STRETCH, span), len(lanes)):
+                store(blocks, base + place, _mix(blocks, place, mixture, lanes))
 
 
 @kernel
 def _solve(
-    block: np.ndarray,
+    blocks: np.ndarray,
+    slots: np.ndarray,
+    coefficients: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
     feed_starts: np.ndarray,
     feeds: np.ndarray,
     weights: np.ndarray,
     factors: np.ndarray,
+    slot: int,
     lanes: Width,
 ) -> None:
-    arrays, band = (block, lower, upper, feed_starts, feeds, weights, factors), lower.shape[1]
+    arrays, band = (blocks, slots, coefficients, lower, upper, feed_starts, feeds, weights, factors), lower.shape[1]
     if band == 1:
-        _substitute(arrays, 1, lanes)
+        _substitute(arrays, slot, 1, lanes)
     elif band == 2:
-        _substitute(arrays, 2, lanes)
+        _substitute(arrays, slot, 2, lanes)
     elif band == 3:
-        _substitute(arrays, 3, lanes)
+        _substitute(arrays, slot, 3, lanes)
     elif band == 4:
-        _substitute(arrays, 4, lanes)
+        _substitute(arrays, slot, 4, lanes)
     else:
-        _substitute(arrays, band, lanes)
+        _substitute(arrays, slot, band, lanes)
 
 
 @inlined
-def _substitute(arrays: tuple[np.ndarray, ...], band: int, lanes: Width) -> None:
-    """Solve in place: for the probability first, since it feeds the sensitivities."""
-    block, lower, upper, feed_starts, feeds, weights, factors = arrays
+def _substitute(arrays: tuple[np.ndarray, ...], slot: int, band: int, lanes: Width) -> None:
+    """Solve for the probability first, since it feeds the sensitivities."""
+    blocks, slots, shares, lower, upper, feed_starts, feeds, weights, factors = arrays
     size, states = len(lanes), len(feed_starts) - 1
-    stride = block.shape[1] * size
-    for state in range(states):
-        _forward(block, lower, state, 0, stride, band, lanes)
-    for state in range(states - 1, -1, -1):
-        _backward(block, upper, state, 0, stride, band, lanes)
-    if stride == size:
-        return
-    for state in range(states):
-        for feed in range(at(feed_starts, state), at(feed_starts, state + 1)):
-            source, term, column = at(feeds, 3 * feed), at(feeds, 3 * feed + 1), at(feeds, 3 * feed + 2) * size
-            flux = load_shared(factors, source * factors.shape[1] + term, lanes)
-            flux = flux * load(block, (source + band) * stride, lanes) * load(weights, term * stride + column, lanes)
-            place = (state + band) * stride + column
-            store(block, place, fma(flux, splat(-1.0 if source == state else 1.0, lanes), load(block, place, lanes)))
-        for column in range(1, block.shape[1]):
-            _forward(block, lower, state, column * size, stride, band, lanes)
-    for state in range(states - 1, -1, -1):
-        for column in range(block.shape[1] - 1, 0, -1):
-            _backward(block, upper, state, column * size, stride, band, lanes)
+    stride = blocks.shape[2] * size
+    base, mixture = slot * blocks.shape[1] * stride, _mixture(blocks, slots, shares)
+    for first, last in ((0, size), (size, stride)):
+        for state in range(states if first < last else 0):
+            row = (state + band) * stride
+            for place in range(row + first, row + last, size):
+                store(blocks, base + place, _mix(blocks, place, mixture, lanes))
+            for feed in range(at(feed_starts, state), at(feed_starts, state + 1) if first else 0):
+                source, term, column = at(feeds, 3 * feed), at(feeds, 3 * feed + 1), at(feeds, 3 * feed + 2) * size
+                flux = load_shared(factors, source * factors.shape[1] + term, lanes)
+                flux = flux * load(blocks, base + (source + band) * stride, lanes)
+                flux = flux * load(weights, term * stride + column, lanes)
+                sign, place = splat(-1.0 if source == state else 1.0, lanes), base + row + column
+                store(blocks, place, fma(flux, sign, load(blocks, place, lanes)))
+            row += base
+            _sweep(blocks, row + first, row + last, -stride, lower, state * band * size, band, False, lanes)
+        for state in range(states - 1 if first < last else -1, -1, -1):
+            row, entries = base + (state + band) * stride, ((state + band) * (band + 1) + 1) * size
+            _sweep(blocks, row + first, row + last, stride, upper, entries, band, True, lanes)
 
 
 @inlined
-def _forward(block: np.ndarray, lower: np.ndarray, state: int, column: int, stride: int, band: int, lanes: Width) -> None:
-    total = load(block, (state + band) * stride + column, lanes)
-    for left in range(band):
-        earlier = load(block, (state + left) * stride + column, lanes)
-        total = fma(load(lower, ((state + band) * band + left) * len(lanes), lanes), earlier, total)
-    store(block, (state + band) * stride + column, total)
-
-
-@inlined
-def _backward(block: np.ndarray, upper: np.ndarray, state: int, column: int, stride: int, band: int, lanes: Width) -> None:
-    place, own = (state + band) * stride + column, (state + band) * (band + 1) * len(lanes)
-    total = load(block, place, lanes) * load(upper, own, lanes)
-    # The nearest state comes last, since it has only just been computed.
-    for far in range(band):
-        later = load(block, place + (band - far) * stride, lanes)
-        total = fma(load(upper, own + (band - far) * len(lanes), lanes), later, total)
-    store(block, place, total)
+def _sweep(
+    blocks: np.ndarray, start: int, end: int, step: int, factor: np.ndarray, row: int, band: int, pivot: bool, lanes: Width
+) -> None:
+    """One row of a triangular solve, for the columns from the flat place `start` to `end`."""
+    size = len(lanes)
+    scale = load(factor, row - size if pivot else row, lanes)
+    first, second = load(factor, row, lanes), load(factor, row + min(1, band - 1) * size, lanes)
+    third = load(factor, row + min(2, band - 1) * size, lanes)
+    fourth = load(factor, row + min(3, band - 1) * size, lanes)
+    for place in range(start, end, size):
+        total = load(blocks, place, lanes) * scale if pivot else load(blocks, place, lanes)
+        for far in range(band, _HELD, -1):
+            total = fma(load(factor, row + (far - 1) * size, lanes), load(blocks, place + far * step, lanes), total)
+        if band > 3:
+            total = fma(fourth, load(blocks, place + 4 * step, lanes), total)
+        if band > 2:
+            total = fma(third, load(blocks, place + 3 * step, lanes), total)
+        if band > 1:
+            total = fma(second, load(blocks, place + 2 * step, lanes), total)
+        # The nearest state comes last, since it has only just been computed.
+        store(blocks, place, fma(first, load(blocks, place + step, lanes), total))

@@ -4,6 +4,8 @@ Sensitivities go in panels of up to eight. Each panel carries its own copy of th
 runs alone and stays in cache.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hpc.embedded.flows import Flows
@@ -13,11 +15,15 @@ from hpc.rates import Rates
 from hpc.simd import Width, aligned, at, fma, load, splat, store, width
 
 _PREVIOUS, _CURRENT, _SUM = range(3)
+_OPEN, _STEP, _ADD = range(3)
+_SCALAR = width(1)
+_LEAST_LAG = 128
 
 
 class ChebyshevSeries:
     def __init__(self, flows: Flows, network: Network) -> None:
         self.flows, self.reactions = flows[:3], len(network.reactions)
+        self.lag = max(flows.band, _LEAST_LAG)
         self.states, self.columns = len(flows.starts) // 2, network.columns
         self.panels = [
             _Panel(self.states, slice(first, min(first + 8, self.columns)))
@@ -48,18 +54,9 @@ class ChebyshevSeries:
 
     def extend(self, coefficients: np.ndarray) -> float:
         for panel in self.panels:
+            matrix = *self.inflows, self.values, self.diagonal, panel.ratios, panel.drains
             size = _extend(
-                *self.inflows,
-                self.values,
-                self.diagonal,
-                panel.ratios,
-                panel.drains,
-                panel.p,
-                panel.s,
-                coefficients,
-                self.first_coefficient,
-                panel.used > 0,
-                panel.lanes,
+                matrix, panel.p, panel.s, coefficients, self.first_coefficient, self.lag, panel.used > 0, panel.lanes
             )
         self.first_coefficient = -1.0
         return size
@@ -147,99 +144,99 @@ def _begin(block: np.ndarray, first: int, used: int, p: np.ndarray, s: np.ndarra
             s[_CURRENT, state, lane] = block[state, first + lane, 0]
 
 
-@inlined
-def _product(
-    starts: np.ndarray,
-    sources: np.ndarray,
-    terms: np.ndarray,
-    values: np.ndarray,
-    diagonal: np.ndarray,
-    ratios: np.ndarray,
-    drains: np.ndarray,
-    p: np.ndarray,
-    s: np.ndarray,
-    state: int,
-    current: int,
-    sensitive: bool,
-    lanes: Width,
-):  # type: ignore[no-untyped-def]  # noqa: ANN202
-    """One row of 2(I + G/λ)·T, where T starts at the flat state `current`."""
-    size = len(lanes)
-    own = at(p, current + state)
-    probability = at(diagonal, state) * own
-    moved = fed = splat(0.0, lanes)
-    if sensitive:
-        moved = splat(at(diagonal, state), lanes) * load(s, (current + state) * size, lanes)
-        fed = splat(own, lanes) * load(drains, state * size, lanes)
-    entry, laws, end = np.int64(at(starts, 2 * state)), at(starts, 2 * state + 1), at(starts, 2 * state + 2)
-    while entry < laws:
-        source, value = current + at(sources, entry), at(values, entry)
-        flux = value * at(p, source)
-        probability += flux
-        if sensitive:
-            moved = fma(splat(value, lanes), load(s, source * size, lanes), moved)
-            fed = fma(splat(flux, lanes), load(ratios, at(terms, entry) * size, lanes), fed)
-        entry += 1
-    while sensitive and entry < end:
-        flux = at(values, entry) * at(p, current + at(sources, entry))
-        fed = fma(splat(flux, lanes), load(ratios, at(terms, entry) * size, lanes), fed)
-        entry += 1
-    return probability, moved + fed
-
-
 @kernel
 def _extend(
-    starts: np.ndarray,
-    sources: np.ndarray,
-    terms: np.ndarray,
-    values: np.ndarray,
-    diagonal: np.ndarray,
-    ratios: np.ndarray,
-    drains: np.ndarray,
+    matrix: tuple[np.ndarray, ...],
     p: np.ndarray,
     s: np.ndarray,
     coefficients: np.ndarray,
     first_coefficient: float,
+    lag: int,
     sensitive: bool,
     lanes: Width,
 ) -> float:
-    """T_(k+1) = 2X·T_k − T_(k−1), over T_(k−1). A `first_coefficient` of at least 0 marks a new series."""
-    states, size = len(diagonal), len(lanes)
-    flat, total = p.reshape(-1), _SUM * states
-    previous, current = _PREVIOUS * states, _CURRENT * states
-    for k in range(len(coefficients)):
-        opening = k == 0 and first_coefficient >= 0
-        # Three terms are at hand in each pass, so only every third pass touches the sum.
-        summing = k % 3 == 2
-        oldest, older, newest = coefficients[k - 2], coefficients[k - 1], coefficients[k]
-        for state in range(states):
-            if sensitive:
-                new_p, new_s = _product(
-                    starts, sources, terms, values, diagonal, ratios, drains, p, s, state, current, True, lanes
-                )
+    """T_(k+1) = 2X·T_k − T_(k−1), written over T_(k−1). A `first_coefficient` of at least 0 opens a series.
+
+    The products run together as a wave, each `lag` states behind the last, so that they share the cache.
+    """
+    states = p.shape[1]
+    for front in range(0, states + (len(coefficients) - 1) * lag, lag):
+        for k in range(len(coefficients)):
+            rows = max(front - k * lag, 0), min(front - (k - 1) * lag, states)
+            old, new = k % 2, 1 - k % 2
+            vectors = p[old], p[new], p[_SUM], s[old], s[new], s[_SUM]
+            if k == 0 and first_coefficient >= 0:
+                mode, shares = _OPEN, (0.0, first_coefficient, 0.0)
             else:
-                new_p, new_s = _product(
-                    starts, sources, terms, values, diagonal, ratios, drains, p, s, state, current, False, lanes
-                )
-            here = np.uint64(previous + state)
-            old_p = 0.5 * new_p if opening else flat[here]
-            flat[here] = new_p - old_p
-            if opening:
-                flat[total + state] = first_coefficient * at(p, current + state)
-            elif summing:
-                flat[total + state] += oldest * old_p + older * at(p, current + state) + newest * (new_p - old_p)
+                # Three terms are at hand in each product, so only every third one touches the sum.
+                mode = _ADD if k % 3 == 2 else _STEP
+                shares = coefficients[k - 2], coefficients[k - 1], coefficients[k]
             if sensitive:
-                old_s = splat(0.5, lanes) * new_s if opening else load(s, (previous + state) * size, lanes)
-                store(s, (previous + state) * size, new_s - old_s)
-                if opening:
-                    start = splat(first_coefficient, lanes) * load(s, (current + state) * size, lanes)
-                    store(s, (total + state) * size, start)
-                elif summing:
-                    added = fma(splat(oldest, lanes), old_s, load(s, (total + state) * size, lanes))
-                    added = fma(splat(older, lanes), load(s, (current + state) * size, lanes), added)
-                    store(s, (total + state) * size, fma(splat(newest, lanes), new_s - old_s, added))
-        previous, current = current, previous
+                _multiply(matrix, vectors, rows, mode, shares, True, lanes)
+            else:
+                _multiply(matrix, vectors, rows, mode, shares, False, lanes)
     norm = 0.0
     for state in range(states):
-        norm += abs(at(p, current + state))
+        norm += abs(p[_CURRENT, state])
     return norm
+
+
+@inlined
+def _multiply(
+    matrix: tuple[np.ndarray, ...],
+    vectors: tuple[np.ndarray, ...],
+    rows: tuple[int, int],
+    mode: int,
+    shares: tuple[float, float, float],
+    sensitive: bool,
+    lanes: Width,
+) -> None:
+    starts, sources, terms, values, diagonal, ratios, drains = matrix
+    old_p, p, sum_p, old_s, s, sum_s = vectors
+    size = len(lanes)
+    for state in range(*rows):
+        own, place = at(p, state), state * size
+        new_p = at(diagonal, state) * own
+        moved = fed = splat(0.0, lanes)
+        if sensitive:
+            moved = splat(at(diagonal, state), lanes) * load(s, place, lanes)
+            fed = splat(own, lanes) * load(drains, place, lanes)
+        entry, laws, end = np.int64(at(starts, 2 * state)), at(starts, 2 * state + 1), at(starts, 2 * state + 2)
+        while entry < laws:
+            source, value = np.int64(at(sources, entry)), at(values, entry)
+            flux = value * at(p, source)
+            new_p += flux
+            if sensitive:
+                moved = fma(splat(value, lanes), load(s, source * size, lanes), moved)
+                fed = fma(splat(flux, lanes), load(ratios, np.int64(at(terms, entry)) * size, lanes), fed)
+            entry += 1
+        while sensitive and entry < end:
+            flux = at(values, entry) * at(p, at(sources, entry))
+            fed = fma(splat(flux, lanes), load(ratios, np.int64(at(terms, entry)) * size, lanes), fed)
+            entry += 1
+        _recur(old_p, p, sum_p, state, splat(new_p, _SCALAR), mode, shares, _SCALAR)
+        if sensitive:
+            _recur(old_s, s, sum_s, place, moved + fed, mode, shares, lanes)
+
+
+@inlined
+def _recur(
+    old: np.ndarray,
+    current: np.ndarray,
+    total: np.ndarray,
+    place: int,
+    product: Any,
+    mode: int,
+    shares: tuple[float, float, float],
+    lanes: Width,
+) -> None:
+    if mode == _OPEN:
+        store(old, place, splat(0.5, lanes) * product)
+        store(total, place, splat(shares[1], lanes) * load(current, place, lanes))
+        return
+    oldest = load(old, place, lanes)
+    store(old, place, product - oldest)
+    if mode == _ADD:
+        added = fma(splat(shares[0], lanes), oldest, load(total, place, lanes))
+        added = fma(splat(shares[1], lanes), load(current, place, lanes), added)
+        store(total, place, fma(splat(shares[2], lanes), product - oldest, added))

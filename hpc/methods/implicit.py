@@ -42,6 +42,8 @@ def _combinations() -> np.ndarray:
 
 
 _COMBINATIONS = _combinations()
+# The last stage and the next slope change places with y and its slope.
+_ACCEPTED = np.array([6, 8, 2, 3, 4, 5, 0, 7, 1])
 
 
 class Implicit:
@@ -49,9 +51,9 @@ class Implicit:
 
     def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None:
         self.engine, self.group = engine, engine.space.group
-        self.stages = engine.stages(STAGES + 2)
-        # Where y, its slope, the five stages and the error are kept.
-        self.slots = np.arange(STAGES + 2)
+        self.stages = engine.stages(STAGES + 3)
+        # Where y, its slope, the five stages, the error and the next slope are kept.
+        self.slots = np.arange(STAGES + 3)
         self.block = self.stages.blocks[0]
         self.block[:] = block
         # The stored slope is y′ times this, or is stale where this is None.
@@ -67,20 +69,17 @@ class Implicit:
         if self.slope_scale is None:
             stages.blocks[slots[1]] = self.engine.apply(rates[0], self.block)
             self.slope_scale, self.factorised = 1.0, None
-        self.size, self.rows = size, _COMBINATIONS.copy()
-        self.rows[:, 1] *= size / self.slope_scale
+        self.size, rows = size, _COMBINATIONS.copy()
+        rows[:, 1] *= size / self.slope_scale
         for stage in range(1, STAGES):
             held = self.factorised
             if not held or held[1] != size or self.group.max(not held[0].equals(rates[stage])):
                 stages.factorise(rates[stage], size * DIAGONAL)
                 self.factorised = rates[stage], size
-            stages.solve(slots[stage + 1], slots, self.rows[stage - 1, : stage + 1])
-        stages.combine(slots[-1], slots, self.rows[-2])
-        return Trial(stages.blocks[slots[-2]], stages.blocks[slots[-1]], rates[-1])
+            stages.solve(slots[stage + 1], slots, rows[stage - 1, : stage + 1])
+        stages.combine(slots[-2:], slots, rows[-2:])
+        return Trial(stages.blocks[slots[STAGES]], stages.blocks[slots[-2]], rates[-1])
 
     def accept(self) -> None:
-        slots = self.slots
-        self.stages.combine(slots[1], slots, self.rows[-1])
-        self.slope_scale = self.size
-        slots[0], slots[-2] = slots[-2], slots[0]
-        self.block = self.stages.blocks[slots[0]]
+        self.slots, self.slope_scale = self.slots[_ACCEPTED], self.size
+        self.block = self.stages.blocks[self.slots[0]]

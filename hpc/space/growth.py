@@ -8,12 +8,16 @@ The next margin is deep only there.
 """
 
 import math
+from functools import cache, cached_property
+from itertools import product
 
 import numpy as np
 
 from hpc.errors import TooLargeError
 from hpc.group import Group
-from hpc.space.states import StateSpace, sorted_set
+from hpc.space.lattice import unpack
+from hpc.space.search import extent
+from hpc.space.states import Fence, StateSpace, sorted_set
 
 FIRST_STATES = 200
 LEAST_DEPTH = 2
@@ -21,7 +25,7 @@ LEAST_DEPTH = 2
 import os
 SWELLING = float(os.environ.get("SWELL", 1.5))
 REBUILD_STATES = float(os.environ.get("REB", 3000))
-_OUTWARDS = np.array([[-1], [1]])
+MOST_FENCED = 4
 # The core is cut at a power of two of the importance, between these.
 _LOWEST, _HIGHEST = -80, 1
 
@@ -33,67 +37,96 @@ def find_core(importance: np.ndarray, sliver: float, group: Group) -> np.ndarray
     return exponents >= max(np.searchsorted(np.cumsum(shares), sliver), 1)
 
 
+class Core:
+    """The states of `space` that matter, as the mask `chosen`. Construction is collective."""
+
+    def __init__(self, space: StateSpace, chosen: np.ndarray) -> None:
+        self.space, self.chosen = space, chosen
+        self.size = int(space.group.sum(np.count_nonzero(chosen)))
+
+    @cached_property
+    def rim(self) -> np.ndarray:
+        return self.space.rim(self.chosen)
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """The counts of the rim, which bounds the core wherever there is room to move."""
+        return self.space.counts[self.rim].astype(float)
+
+
 class Projection:
     """The current state space of a solve, with what is needed to choose the next. Calls are collective."""
 
     def __init__(self, start: StateSpace, most_states: int, limit_name: str) -> None:
         """`start` holds only the starting state. `limit_name` says what sets `most_states`."""
-        self.most_states, self.limit_name = most_states, limit_name
-        self.strides = np.abs(start.network.changes).max(axis=0)
-        self.space, everything = start, np.ones(len(start), bool)
-        box = np.array([np.zeros_like(start.lattice.masks), start.lattice.masks])
-        keys = start.surroundings(everything, np.full(len(start), FIRST_STATES), box, FIRST_STATES)
-        self._move_to(keys, everything)
+        self.most_states, self.limit_name, self.space = most_states, limit_name, start
+        self._move_to(start.first_states(FIRST_STATES), Core(start, np.ones(len(start), bool)))
 
-    def outgrows(self, core: np.ndarray, gain: float) -> bool:
+    def outgrows(self, core: Core, gain: float) -> bool:
         """Whether `core` leaves the least margin if it moves `gain` times as far again."""
-        return bool(self.space.group.max(self.layers[core].max(initial=0)) * (1 + gain) > LEAST_DEPTH + 1)
+        moved = self.space.group.max(self.layers[core.rim].max(initial=0))
+        return bool(moved * (1 + gain) > LEAST_DEPTH + 1)
 
-    def shrunk(self, core: np.ndarray) -> float:
-        """The size of `core` against that of the last one."""
-        return float(self.space.group.sum(np.count_nonzero(core))) / self.core_size
-
-    def affordable_gain(self, core: np.ndarray) -> float:
+    def affordable_gain(self, core: Core) -> float:
         """The gain at which the margin would cost more than a shorter step and another rebuild."""
-        extent = self.space.extent(core)
-        stretch = (self._travel(extent).sum(axis=0) / (extent[1] - extent[0] + 1)).sum()
-        return math.log(SWELLING + REBUILD_STATES / self.space.total) / max(float(stretch), 1e-9)
+        swelling = math.log(max(core.size / self.core_size, 1.001))
+        return math.log(SWELLING + REBUILD_STATES / self.space.total) / swelling
 
-    def follow(self, core: np.ndarray, gain: float, room: float) -> None:
+    def follow(self, core: Core, gain: float, room: float) -> None:
         """Rebuild around `core`, so that it can move `gain` times as far again, and `room` of its width."""
         self._move_to(self._surround(core, gain, room, LEAST_DEPTH), core)
 
-    def widen(self, core: np.ndarray, reached: np.ndarray, gain: float, room: float, failures: int) -> None:
+    def widen(self, core: Core, reached: Core, gain: float, room: float, failures: int) -> None:
         """Add a margin around the states `reached` by a step that lost too much, and drop nothing."""
         keys = self._surround(reached, gain, room, LEAST_DEPTH << failures)
         self._move_to(sorted_set(np.concatenate([keys, self.space.keys])), core)
 
-    def _travel(self, extent: np.ndarray) -> np.ndarray:
-        return np.maximum((extent - self.extent) * _OUTWARDS, 0)
+    def _surround(self, core: Core, gain: float, room: float, least: int) -> np.ndarray:
+        space = self.space
+        spare = least + int(room * self.widths.max())
+        depths = spare + np.ceil(gain * self.layers[core.rim]).astype(np.int64)
+        # Depth alone would also spread sideways, so each face of a polytope advances at its own speed.
+        fence = None
+        if len(normals := _normals(self.widths)):
+            heights = space.heights(core.outline, normals)
+            travel = np.nan_to_num(heights - space.heights(self.outline, normals), nan=0, posinf=0).clip(0)
+            strides = np.abs(normals @ space.network.changes.T).max(axis=1)
+            fence = Fence(normals, heights + gain * travel + (spare + 1e-9) * strides)
+        return space.surroundings(core.chosen, core.rim, depths, self.most_states, fence)
 
-    def _surround(self, core: np.ndarray, gain: float, room: float, least: int) -> np.ndarray:
-        extent = self.space.extent(core)
-        spare = least + (room * (extent[1] - extent[0])).astype(np.int64)
-        depths = spare.max() + np.ceil(gain * self.layers).astype(np.int64)
-        # Depth alone would also spread along species that stand still, whose far states are the fastest.
-        box = extent + _OUTWARDS * (spare * self.strides + np.ceil(gain * self._travel(extent)).astype(np.int64))
-        box = np.minimum(np.maximum(box, 0), self.space.lattice.masks)
-        return self.space.surroundings(core, depths, box, self.most_states)
-
-    def _move_to(self, keys: np.ndarray, core: np.ndarray) -> None:
+    def _move_to(self, keys: np.ndarray, core: Core) -> None:
         old, group = self.space, self.space.group
-        self.extent, self.core_size = old.extent(core), group.sum(np.count_nonzero(core))
-        if group.sum(len(keys)) > self.most_states and group.size == 1:
-            raise self._too_large()
+        self.outline, self.core_size = core.outline, core.size
+        if group.size == 1 and len(keys) > self.most_states:
+            raise self._too_large(unpack(keys[:: len(keys) // 10_000 + 1], *old.lattice[:2]))
         self.space = space = old.with_keys(keys)
         if space.total > self.most_states:
-            raise self._too_large()
-        space.lattice.check(space.network, space.extent(np.ones(len(space), bool))[1])
-        self.layers = space.distances(space.adopt(old, core.astype(float)) > 0)
+            raise self._too_large(space.counts)
+        lowest, highest = group.max(extent(space.counts))
+        space.lattice.check(space.network, highest)
+        self.widths = highest + lowest
+        self.layers = space.distances(space.adopt(old, core.chosen.astype(float)) > 0)
 
-    def _too_large(self) -> TooLargeError:
-        species = np.argmax(self.extent[1] - self.extent[0])
+    def _too_large(self, counts: np.ndarray) -> TooLargeError:
+        lowest, highest = self.space.group.max(extent(counts))
+        species = np.argmax(highest + lowest)
         return TooLargeError(
             f"the state space passes {self.most_states:,} states, the limit set by {self.limit_name}, "
-            f"as {self.space.network.species[species]} spreads beyond {self.extent[1, species]:,} molecules"
+            f"as {self.space.network.species[species]} spreads to {highest[species]:,} molecules"
         )
+
+
+def _normals(widths: np.ndarray) -> np.ndarray:
+    """Axes and diagonals (face, species) of the widest species, in units of their widths; none for one species."""
+    widest = np.argsort(-widths, kind="stable")[:MOST_FENCED]
+    widest = widest[widths[widest] > 1]
+    if len(widest) < 2:
+        return np.zeros((0, len(widths)))
+    normals = np.zeros((len(signs := _signs(len(widest))), len(widths)))
+    normals[:, widest] = signs / widths[widest]
+    return normals
+
+
+@cache
+def _signs(dimensions: int) -> np.ndarray:
+    return np.array([signs for signs in product((1, 0, -1), repeat=dimensions) if any(signs)])

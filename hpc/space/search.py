@@ -97,17 +97,26 @@ def rim(targets: np.ndarray, offset: int, core: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _insert(table: np.ndarray, key: int) -> bool:
-    """Add `key` to an open-addressed set whose size is a power of two; returns whether it is new."""
+def _slot(table: np.ndarray, key: int) -> int:
+    """Where `key` is, or would go, in an open-addressed set whose size is a power of two."""
     mask = len(table) - 1
-    mixed = (key ^ (key >> 29)) * 0x2545F4914F6CDD1D
-    slot = (mixed >> 32) & mask
-    while table[slot] != key:
-        if table[slot] == _EMPTY:
-            table[slot] = key
-            return True
+    slot = ((key ^ (key >> 29)) * 0x2545F4914F6CDD1D >> 32) & mask
+    while table[slot] != key and table[slot] != _EMPTY:
         slot = (slot + 1) & mask
-    return False
+    return slot
+
+
+@inlined
+def _obeys(
+    counts: np.ndarray, state: int, changes: np.ndarray, reaction: int, normals: np.ndarray, limits: np.ndarray
+) -> bool:
+    for face in range(len(limits)):
+        height = 0.0
+        for species in range(counts.shape[1]):
+            height += normals[face, species] * (counts[state, species] + changes[reaction, species])
+        if height > limits[face]:
+            return False
+    return True
 
 
 @kernel
@@ -116,7 +125,8 @@ def dilate(
     seeds: np.ndarray,
     depths: np.ndarray,
     lattice: tuple[np.ndarray, np.ndarray, np.ndarray],
-    box: np.ndarray,
+    normals: np.ndarray,
+    limits: np.ndarray,
     used: np.ndarray,
     changes: np.ndarray,
     support: tuple,
@@ -125,7 +135,7 @@ def dilate(
 ) -> np.ndarray:
     """The keys of `core`, then of the states within `depths[i]` reactions of `seeds[i]`.
 
-    Seeds come deepest first. New states stay within `box` (lowest and highest, species).
+    Seeds come deepest first. New states obey `normals @ counts <= limits`.
     The search ends early once it has found more than `most`.
     """
     shifts, masks, jumps = lattice
@@ -149,18 +159,18 @@ def dilate(
             table, old = np.full(capacity, _EMPTY), found
             found = np.empty(capacity // 2, np.int64)
             for i in range(size):
-                found[i] = old[i]
-                _insert(table, old[i])
+                table[_slot(table, old[i])] = found[i] = old[i]
 
         counts = unpack(front, shifts, masks)
         fires = firing(counts, used, changes, support, parameters)
         for state in range(len(front)):
             for reaction in range(len(jumps)):
-                inside = fires[state, reaction]
-                for species in range(len(shifts) if inside else 0):
-                    inside &= box[0, species] <= counts[state, species] + changes[reaction, species] <= box[1, species]
-                if inside and _insert(table, front[state] + jumps[reaction]):
-                    found[size] = front[state] + jumps[reaction]
+                if not fires[state, reaction]:
+                    continue
+                key = front[state] + jumps[reaction]
+                slot = _slot(table, key)
+                if table[slot] == _EMPTY and _obeys(counts, state, changes, reaction, normals, limits):
+                    table[slot] = found[size] = key
                     size += 1
         if size > most or (size == fresh and seed == len(seeds)):
             break
@@ -168,11 +178,12 @@ def dilate(
 
 
 @kernel
-def extent(counts: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Minus the lowest, and the highest, count among the `chosen` states, (2, species)."""
-    bounds = np.full((2, counts.shape[1]), -(2**40))
-    for state in range(len(counts)):
-        for species in range(counts.shape[1] if chosen[state] else 0):
-            bounds[0, species] = max(bounds[0, species], -counts[state, species])
-            bounds[1, species] = max(bounds[1, species], counts[state, species])
+def extent(counts: np.ndarray) -> np.ndarray:
+    """Minus the lowest, and the highest, count of each species, (2, species)."""
+    bounds = np.empty((2, counts.shape[1]), np.int64)
+    for species in range(counts.shape[1]):
+        lowest, highest = 2**40, -(2**40)
+        for state in range(len(counts)):
+            lowest, highest = min(lowest, counts[state, species]), max(highest, counts[state, species])
+        bounds[0, species], bounds[1, species] = -lowest, highest
     return bounds

@@ -1,6 +1,6 @@
 """A set of reachable states, sorted by key and split over a group's ranks."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,9 +11,16 @@ from hpc.space import search
 from hpc.space.lattice import Lattice, unpack
 from hpc.space.search import OUTSIDE, SILENT
 
-__all__ = ["OUTSIDE", "SILENT", "StateSpace"]
+__all__ = ["OUTSIDE", "SILENT", "Fence", "StateSpace"]
 
 UNREACHED = 2**30
+
+
+class Fence(NamedTuple):
+    """The states with `normals @ counts <= limits`."""
+
+    normals: np.ndarray
+    limits: np.ndarray
 
 
 class StateSpace:
@@ -63,28 +70,33 @@ class StateSpace:
         places = np.searchsorted(self.keys, keys)
         return np.where(np.append(self.keys, -1)[places] == keys, self.offset + places, OUTSIDE)
 
-    def extent(self, chosen: np.ndarray) -> np.ndarray:
-        """The lowest and highest count among the `chosen` states, (2, species)."""
-        return self.group.max(search.extent(self.counts, chosen)) * [[-1], [1]]
+    def heights(self, counts: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """The most that any rank's `counts` (state, species) reach along each of `normals`."""
+        return self.group.max((normals @ counts.T).max(axis=1, initial=-np.inf))
 
-    def surroundings(self, core: np.ndarray, depths: np.ndarray, box: np.ndarray, most: int) -> np.ndarray:
-        """The sorted keys of `core`, and of what each state on its rim reaches in `depths` reactions."""
-        seeds = np.flatnonzero(search.rim(self.targets, self.offset, core))
-        seeds = seeds[np.argsort(-depths[seeds], kind="stable")]
-        network = self.network
-        found = search.dilate(
-            self.keys[core],
-            self.keys[seeds],
-            depths[seeds],
-            self.lattice[:3],
-            box,
-            network.used,
-            network.changes,
-            network.support[:],
-            self.parameters,
-            most,
-        )
-        return np.sort(found)
+    def rim(self, core: np.ndarray) -> np.ndarray:
+        """The indices of the states in `core` that lead out of it, or to another rank."""
+        return np.flatnonzero(search.rim(self.targets, self.offset, core))
+
+    def surroundings(
+        self, core: np.ndarray, seeds: np.ndarray, depths: np.ndarray, most: int, fence: Fence | None = None
+    ) -> np.ndarray:
+        """The sorted keys of `core`, and of what lies within `depths[i]` reactions of the state `seeds[i]`.
+
+        The search stops at the `fence`, and soon after it has found `most` states.
+        """
+        network, order = self.network, np.argsort(-depths, kind="stable")
+        normals, limits = np.eye(len(network.species)), self.lattice.masks.astype(float)
+        if fence:
+            normals, limits = np.concatenate([fence.normals, normals]), np.concatenate([fence.limits, limits])
+        laws = network.used, network.changes, network.support[:], self.parameters
+        seeds = self.keys[seeds[order]]
+        return np.sort(search.dilate(self.keys[core], seeds, depths[order], self.lattice[:3], normals, limits, *laws, most))
+
+    def first_states(self, most: int) -> np.ndarray:
+        """The sorted keys of about `most` states around these."""
+        every = np.arange(len(self))
+        return self.surroundings(every >= 0, every, np.full(len(self), most), most)
 
     def with_keys(self, keys: np.ndarray) -> "StateSpace":
         return StateSpace(self.network, self.lattice, self.parameters, self.group, keys)
