@@ -25,6 +25,7 @@ dependencies:
   - scipy>=1.15
   - sympy>=1.13
   - threadpoolctl
+  - tomli-w
   - tqdm
   - xarray>=2024.11
   - hatchling

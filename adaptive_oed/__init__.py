@@ -1,3 +1,41 @@
-"""Adaptive optimal design of single-cell experiments."""
+"""Adaptive optimal design of single-cell experiments.
+
+Names load on first use, so importing the package is instant and starts neither MPI nor PETSc.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from adaptive_oed.api import *  # noqa: F403
+    from adaptive_oed.campaign import Campaign as Campaign
+    from adaptive_oed.data import read_cells as read_cells
+    from adaptive_oed.design import design_table as design_table
+    from adaptive_oed.errors import InputError as InputError
+    from adaptive_oed.posterior import Posterior as Posterior
+    from adaptive_oed.study import *  # noqa: F403
+
+_EXPORTS = {
+    "api": "design_experiment fisher_information fit simulate_cells solve",
+    "campaign": "Campaign",
+    "data": "read_cells",
+    "design": "design_table",
+    "errors": "InputError",
+    "posterior": "Posterior",
+    "study": "Assay BinomialNoise DataSettings DesignSettings Gamma LogNormal LogUniform Normal "
+    "PosteriorSettings Reaction SolverSettings Study Uniform load_study",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'adaptive_oed' has no attribute {name!r}")
+    return getattr(import_module(f"adaptive_oed.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -27,7 +27,11 @@ def progress(label: str, total: int, unit: str) -> Iterator[Callable[[int], obje
         done += units
         now = time.monotonic()
         if now - last_line >= SECONDS_PER_LINE or (done >= total and last_line > began):
-            print(f"{label}: {done} of {total} {unit} after {now - began:.0f} s", file=sys.stderr, flush=True)
+            announce(f"{label}: {done} of {total} {unit} after {now - began:.0f} s")
             last_line = now
 
     yield advance
+
+
+def announce(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -33,7 +33,9 @@ def check_writable(path: PathLike, *, directory: bool) -> None:
     path = Path(path).absolute()
     existing = next(place for place in (path, *path.parents) if place.exists())
     if existing.is_dir() != (directory or existing != path):
-        raise InputError(f"{path}: cannot write here, since {existing} is {'a' if existing.is_dir() else 'no'} directory")
+        raise InputError(
+            f"{path}: cannot write here, since {existing} is {'a' if existing.is_dir() else 'no'} directory"
+        )
     if not os.access(existing, os.W_OK):
         raise InputError(f"{path}: no permission to write to {existing}")
 

@@ -35,7 +35,7 @@ class Accuracy:
     @property
     def precision(self) -> float:
         """Where series are cut off."""
-        return max(self.loss * float(__import__('os').environ.get('PREC', 1e-4)), 1e-14)
+        return max(self.loss * 1e-6, 1e-14)
 
 
 def refine(attempt: Callable[[Accuracy], tuple[T, float]], accuracy: Accuracy) -> T:

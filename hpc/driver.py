@@ -13,17 +13,15 @@ from hpc.rates import Rates
 from hpc.snapshot import Snapshot
 from hpc.stationary import settle
 from hpc.stops import SAME_TIME, Stop, find_stops
-from hpc.workspace import Workspace, knob
+from hpc.workspace import Workspace
 
-# The loss, as a share of a step's allowance, that calls for more room.
-WARNING_LOSS = knob("WARN", 0.2)
+# As shares of a step's allowance: the loss that calls for more room, and the loss that shows too much.
+WARNING_LOSS, CALM_LOSS = 0.2, 0.01
 # A space is rebuilt once its core has shrunk to this share.
-SHRUNK = knob("SHRUNK", 0.7)
-GAIN = knob("GAIN", 1.0)
-GROW = knob("GROW", 2.0)
-ROOM = knob("ROOM", 0.06)
+SHRUNK = 0.7
+# Cheap steps simply run into the margin, which then grows by this share of its use and of the width.
+CHEAP_GAIN, CHEAP_ROOM = 0.3, 0.06
 MOST_FAILURES = 24
-TRACE = knob("TRACE", 0)
 
 
 class Driver:
@@ -36,7 +34,7 @@ class Driver:
         self.time = self.built_at = self.smooth_since = 0.0
         self.step_error = np.zeros(len(work.parameters))
         # How much of its last movement the distribution is expected to repeat; tuned by the losses seen.
-        self.pace = GAIN
+        self.pace = 1.0
         self.pressed = False
 
     def run(self) -> Iterator[Snapshot]:
@@ -49,7 +47,7 @@ class Driver:
             for stop in find_stops(work.network, work.parameters, self.times, work.horizon):
                 self._advance(stop.time)
                 for _ in stop.outputs:
-                    yield work.snapshot(self.step_error)
+                    yield work.snapshot(max(self.time - self.inset, self.inset), self.step_error)
                 self._cross(stop)
         finally:
             work.close()
@@ -68,13 +66,11 @@ class Driver:
             size = self._even_step(end)
             trial = work.method.attempt(partial(self._rates_within, bounds, size), size)
             if trial.block is None:
-                if TRACE: print("swell", self.time, size)
                 self.size = trial.longest
                 continue
             found = work.measure(trial.block, trial.error)
             error = float(found.error.max()) / work.accuracy.step
             change = 0.9 * (error + 1e-10) ** -0.25
-            if TRACE: print(f"t={self.time:.4g} h={size:.3g} n={work.space.total} core={work.projection.core_size} ext={work.projection.widths} err={error:.2g} leak={work.loss(found, size):.2g} long={trial.longest:.3g} pace={self.pace:.2g}")
             if not error <= 1:
                 self.size = size * (change if change > 0.1 else 0.1)
                 continue
@@ -90,8 +86,8 @@ class Driver:
             self.size = min(size * change, max(size * work.method.growth, self.size), trial.longest)
             self.pressed = loss > WARNING_LOSS
             review = self.pressed or work.method.costly
-            if work.method.costly and loss < knob("CALM", 0.01):
-                self.pace = max(knob("SLOW", 0.85) * self.pace, knob("MINPACE", 0.4))
+            if work.method.costly and loss < CALM_LOSS:
+                self.pace = max(0.85 * self.pace, 0.4)
 
     def _even_step(self, end: float) -> float:
         return (end - self.time) / max(math.ceil((end - self.time) / self.size - 1e-9), 1)
@@ -104,11 +100,18 @@ class Driver:
         work, projection = self.work, self.work.projection
         core = work.core(work.method.block, work.held, self.rates, size)
         due = self.pressed or core.size < SHRUNK * projection.core_size
-        gain, room = self.pace, ROOM
+        gain, room = CHEAP_GAIN, CHEAP_ROOM
         if work.method.costly:
             # A spreading front slows down, roughly as the root of the time since the last kink.
-            age, elapsed = max(self.time - self.smooth_since, self.time - self.built_at), self.time - self.built_at
-            gain *= (math.sqrt(age + size) - math.sqrt(age)) / (math.sqrt(age) - math.sqrt(age - elapsed))
+            age, elapsed = (
+                max(self.time - self.smooth_since, self.time - self.built_at),
+                self.time - self.built_at,
+            )
+            gain = (
+                self.pace
+                * (math.sqrt(age + size) - math.sqrt(age))
+                / (math.sqrt(age) - math.sqrt(age - elapsed))
+            )
             if gain > (affordable := projection.affordable_gain(core)):
                 self.size, gain = size * affordable / gain, affordable
             due, room = due or projection.outgrows(core, gain), 0.0
@@ -123,9 +126,9 @@ class Driver:
         reached = work.core(trial.block, found, trial.rates, size, 0.1**failures)
         if work.method.costly:
             self.pace = min(1.4 * self.pace, 1.5)
-            work.projection.widen(core, reached, knob("WG", 0.3), 0.0, failures)
+            work.projection.widen(core, reached, CHEAP_GAIN, 0.0, failures)
         else:
-            work.projection.widen(core, reached, self.pace, ROOM, failures)
+            work.projection.widen(core, reached, CHEAP_GAIN, CHEAP_ROOM, failures)
         if failures >= 2:
             self.size = size / 2
         self._rebuild()

@@ -158,14 +158,16 @@ class Pool:
         self.group_comm = self.comm.Split(self.comm.rank // group_size) if group_size > 1 else None
 
     def _abort(self) -> None:
-        print(f"Rank {self.comm.rank} failed:\n{traceback.format_exc()}", file=sys.stderr, flush=True)
+        print(f"Rank {self.comm.rank} failed:\n{traceback.format_exc()}", file=sys.__stderr__, flush=True)
         self.comm.Abort(1)
 
 
 class _Dispatch:
     """One `Pool.map`, on rank 0."""
 
-    def __init__(self, pool: Pool, job: Job, tasks: Sequence[Any], on_result: Callable[[int, Any], None]) -> None:
+    def __init__(
+        self, pool: Pool, job: Job, tasks: Sequence[Any], on_result: Callable[[int, Any], None]
+    ) -> None:
         self.pool, self.job, self.tasks, self.on_result = pool, job, tasks, on_result
         self.waiting = deque(range(len(tasks)))
         self.results: list[Any] = [None] * len(tasks)

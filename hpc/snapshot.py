@@ -1,7 +1,8 @@
 """The solution at one time, and its sums over the states that look alike to an observer."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,9 @@ class Marginal(NamedTuple):
 
     def gathered(self, group: Group) -> "Marginal":
         """All ranks' outcomes, on every rank. Collective."""
-        return self if group.size == 1 else Marginal(*map(np.concatenate, zip(*group.gather(self), strict=True)))
+        return (
+            self if group.size == 1 else Marginal(*map(np.concatenate, zip(*group.gather(self), strict=True)))
+        )
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,11 @@ class Snapshot:
     step_error: np.ndarray
     most_states: int
     most_local_states: int
+    slope: Callable[[], np.ndarray]
+
+    def rate_of_change(self) -> "Snapshot":
+        """This snapshot with the block's exact time derivative, from the left, in its place. Collective."""
+        return replace(self, block=self.slope())
 
     def marginal(self, observed: np.ndarray) -> Marginal:
         """This rank's share of the law of `observed @ counts`, `observed` being (quantity, species). Collective."""

@@ -29,7 +29,9 @@ _INSTANTS, _ROUGH = np.array([1e-9, 2e-9]), Accuracy(step=0.1, loss=0.1)
 class Solver:
     """Solves one network for any parameters. `lanes` is how many parameter sets it takes at once."""
 
-    def __init__(self, network: Network, typical: np.ndarray, *, engine: EngineName, most_states: int) -> None:
+    def __init__(
+        self, network: Network, typical: np.ndarray, *, engine: EngineName, most_states: int
+    ) -> None:
         """`typical` holds parameter sets (set, parameter) that between them switch on every reaction."""
         self.network, self.engine, self.most_states = network, engine, most_states
         self.typical, self.compiled = typical, False

@@ -17,13 +17,10 @@ from hpc.snapshot import Snapshot
 from hpc.space import Lattice, StateSpace
 from hpc.space.growth import Core, Projection, find_core
 
-import os
-def knob(n, v): return float(os.environ.get(n, v))
 # Each step may lose its share of the horizon, and this much more, of `Accuracy.loss`.
-LOSS_PER_STEP = knob("LPS", 0.03)
+LOSS_PER_STEP = 0.02
 # Most of what passes through a state comes back, so only this share of a step counts towards its importance.
-ESCAPING = knob("ESC", 0.1)
-SLIVER = knob("SLIVER", 1.0)
+ESCAPING = 0.05
 
 
 class Plan(NamedTuple):
@@ -45,7 +42,9 @@ class Workspace:
         held: The measure of that block.
     """
 
-    def __init__(self, plan: Plan, parameters: np.ndarray, horizon: float, accuracy: Accuracy, group: Group) -> None:
+    def __init__(
+        self, plan: Plan, parameters: np.ndarray, horizon: float, accuracy: Accuracy, group: Group
+    ) -> None:
         self.plan, self.network, self.parameters = plan, plan.network, parameters
         self.horizon, self.accuracy, self.group = horizon, accuracy, group
         self.most_states = self.most_local_states = 0
@@ -112,9 +111,16 @@ class Workspace:
         """The states without which a step would lose more than `share` of its allowance."""
         laws = len(self.network.reactions)
         worth = importance(block, found.trace, self.accuracy.floor, rates, laws, ESCAPING * size)
-        return Core(self.space, find_core(worth, SLIVER * share * self._allowance(size), self.group))
+        return Core(self.space, find_core(worth, share * self._allowance(size), self.group))
 
-    def snapshot(self, step_error: np.ndarray) -> Snapshot:
+    def snapshot(self, time: float, step_error: np.ndarray) -> Snapshot:
+        """`time` is where the laws are read for the slope."""
+
+        def slope() -> np.ndarray:
+            self.method.restart()
+            return self.engine.apply(self.laws.at(np.array([time]))[0], self.method.block)
+
         lost = -self.held.sums
         lost[0] += 1
-        return Snapshot(self.space, self.method.block, lost, step_error, self.most_states, self.most_local_states)
+        sizes = self.most_states, self.most_local_states
+        return Snapshot(self.space, self.method.block, lost, step_error, *sizes, slope)

@@ -29,13 +29,17 @@ class SweepCache:
         text = study.model_dump_json(exclude=dict.fromkeys(_IRRELEVANT, True) | {"assays": _COSTS})
         parts = [_source_digest(), text.encode(), theta.tobytes(), times.tobytes()]
         self.home = _home()
-        self.directory = self.home / hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
+        self.directory = (
+            self.home / hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
+        )
 
     def load(self, samples: np.ndarray, conditions: np.ndarray) -> list[Fisher] | None:
         if self.enabled:
             with suppress(OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
                 with np.load(self._path(samples, conditions)) as stored:
-                    return [Fisher(*row) for row in zip(*(stored[name] for name in Fisher._fields), strict=True)]
+                    return [
+                        Fisher(*row) for row in zip(*(stored[name] for name in Fisher._fields), strict=True)
+                    ]
         return None
 
     def save(self, samples: np.ndarray, conditions: np.ndarray, results: list[Fisher]) -> None:
@@ -56,7 +60,10 @@ class SweepCache:
                     shutil.rmtree(path)
 
     def _path(self, samples: np.ndarray, conditions: np.ndarray) -> Path:
-        return self.directory / f"{hashlib.sha256(samples.tobytes() + conditions.tobytes()).hexdigest()[:32]}.npz"
+        return (
+            self.directory
+            / f"{hashlib.sha256(samples.tobytes() + conditions.tobytes()).hexdigest()[:32]}.npz"
+        )
 
 
 def _home() -> Path:

@@ -17,8 +17,7 @@ from hpc.snapshot import Snapshot
 # A matrix under this share of its sample's largest is judged against that share.
 NEGLIGIBLE = 1e-6
 # The shares of the tolerance for one step's error, for the loss at the first try, and for truncation.
-import os
-STEP_SHARE, LOSS_SHARE, TRUNCATION_SHARE = float(os.environ.get("STEPS", 0.25)), float(os.environ.get("LOSSS", 0.2)), 0.5
+STEP_SHARE, LOSS_SHARE, TRUNCATION_SHARE = 0.35, 0.7, 0.5
 _TINY = 1e-300
 
 
@@ -41,20 +40,28 @@ class FisherSweep(Sweep[Fisher]):
         first = Accuracy(step=STEP_SHARE * self.tolerance, loss=LOSS_SHARE * self.tolerance)
         return refine(partial(self._attempt, parameters, group), first)
 
-    def _attempt(self, parameters: np.ndarray, group: Group, accuracy: Accuracy) -> tuple[list[Fisher], float]:
+    def _attempt(
+        self, parameters: np.ndarray, group: Group, accuracy: Accuracy
+    ) -> tuple[list[Fisher], float]:
         sets = len(parameters)
         readings, losses, step_errors = [], [], []
         for snapshot in self.model.solver.solve(parameters, self.times, accuracy, group):
-            readings.append([self._read(assay, snapshot, parameters, accuracy) for assay in self.model.observed])
+            readings.append(
+                [self._read(assay, snapshot, parameters, accuracy) for assay in self.model.observed]
+            )
             losses.append(snapshot.lost[:, :sets])
             step_errors.append(snapshot.step_error[:sets])
         # (lane, assay, time, ...)
-        fim, scores = (np.array([[read[i] for read in row] for row in readings]).swapaxes(0, 2) for i in (0, 1))
+        fim, scores = (
+            np.array([[read[i] for read in row] for row in readings]).swapaxes(0, 2) for i in (0, 1)
+        )
         lost = np.array(losses).transpose(2, 0, 1)
         truncation = _truncation_error(fim, scores, lost, self.times)
         error = truncation + np.array(step_errors).T[:, None]
         states = snapshot.most_states, snapshot.most_local_states
-        results = [Fisher(*parts, *states) for parts in zip(fim, error, np.maximum(lost[..., 0], 0), strict=True)]
+        results = [
+            Fisher(*parts, *states) for parts in zip(fim, error, np.maximum(lost[..., 0], 0), strict=True)
+        ]
         return results, float(truncation.max()) / (TRUNCATION_SHARE * self.tolerance)
 
     def _read(
@@ -104,7 +111,9 @@ def _truncation_error(fim: np.ndarray, scores: np.ndarray, lost: np.ndarray, tim
     sizes = np.linalg.norm(fim, axis=(-2, -1))
     least = NEGLIGIBLE * sizes.max(axis=(1, 2), keepdims=True) + _TINY
     peaks = np.maximum.accumulate(sizes, axis=2) + _TINY
-    earlier = np.concatenate([np.zeros_like(lost[:, :1]), lost], axis=1)[:, np.searchsorted(times, times / 2, "right")]
+    earlier = np.concatenate([np.zeros_like(lost[:, :1]), lost], axis=1)[
+        :, np.searchsorted(times, times / 2, "right")
+    ]
     parts = np.stack([lost - earlier, earlier], axis=-2)[:, None]
     mass = np.abs(parts[..., 0])
     carried = np.square(parts[..., 1:]).sum(axis=-1) / (mass + ROUNDING)

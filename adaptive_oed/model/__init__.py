@@ -1,6 +1,7 @@
 """A study's model, ready to solve."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 import sympy
@@ -11,6 +12,8 @@ from adaptive_oed.study import Study
 from adaptive_oed.study.sampling import nominal_values
 from adaptive_oed.study.symbolic import interpret
 from hpc.solver import EngineName, Solver
+
+SPARING_VALUES = 200_000
 
 
 class Model:
@@ -25,7 +28,9 @@ class Model:
         symbolic = interpret(study)
         unknowns = study.unknowns
         symbols = {name: sympy.Symbol(name) for name in study.parameters}
-        scales = {symbols[name]: symbols[name] if prior.logarithmic else 1 for name, prior in unknowns.items()}
+        scales = {
+            symbols[name]: symbols[name] if prior.logarithmic else 1 for name, prior in unknowns.items()
+        }
         directions = Directions(scales if sensitivities else {})
         network = build_network(study, symbolic, directions)
 
@@ -41,7 +46,10 @@ class Model:
         self._unknown_columns = [list(symbols).index(name) for name in unknowns]
         known = {name: 0.0 if name in unknowns else value for name, value in study.parameters.items()}
         self._known = np.array(
-            [[*(known | changes).values(), *[0.0] * len(network.impulses)] for changes in study.conditions.values()]
+            [
+                [*(known | changes).values(), *[0.0] * len(network.impulses)]
+                for changes in study.conditions.values()
+            ]
         )
 
         every = range(len(self.conditions))
@@ -50,6 +58,13 @@ class Model:
         # The embedded engine is the faster on one rank for every model measured; only PETSc can use more.
         engine: EngineName = "petsc" if study.solver.engine == "petsc" or self.ranks > 1 else "embedded"
         self.solver = Solver(network, typical, engine=engine, most_states=study.solver.max_states)
+
+    def sparing(self) -> "Model":
+        """This model, refusing the rare parameter sets whose state spaces would cost more than all the rest."""
+        spared = copy(self)
+        spared.solver = copy(self.solver)
+        spared.solver.most_states = min(self.solver.most_states, SPARING_VALUES // self.solver.lanes)
+        return spared
 
     def parameters(self, theta: np.ndarray, conditions: Sequence[int] | np.ndarray) -> np.ndarray:
         """The solver's parameter sets, for rows of unknowns in natural units and the condition of each."""

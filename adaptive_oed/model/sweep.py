@@ -27,7 +27,9 @@ class Batch(NamedTuple):
         return Batch(*(array[rows] for array in self))
 
 
-def form_batches(model: Model, theta: np.ndarray, samples: np.ndarray, conditions: Iterable[int]) -> list[Batch]:
+def form_batches(
+    model: Model, theta: np.ndarray, samples: np.ndarray, conditions: Iterable[int]
+) -> list[Batch]:
     """Batch the rows `samples` of `theta`, in that order, under each condition.
 
     Batch-mates affect each other's rounding, so batches never depend on the number of ranks.
@@ -52,8 +54,16 @@ class Sweep(ABC, Generic[R]):
 
     def failed(self, batch: Batch, error: SolveError) -> R:
         """The result of one parameter set that cannot be solved; by default that ends the sweep."""
-        name = "the nominal values" if (batch.theta == self.model.nominal).all() else f"sample {batch.samples[0]}"
-        raise type(error)(f"at {name}{self.model.describe(batch.theta[0], batch.conditions[0])}: {error}")
+        raise self.located(batch, error)
+
+    def located(self, batch: Batch, error: SolveError) -> SolveError:
+        """`error`, saying which parameter set it is about."""
+        name = (
+            "the nominal values"
+            if (batch.theta == self.model.nominal).all()
+            else f"sample {batch.samples[0]}"
+        )
+        return type(error)(f"at {name}{self.model.describe(batch.theta[0], batch.conditions[0])}: {error}")
 
     def __call__(self, batch: Batch, group: Group) -> list[R]:
         try:
@@ -70,7 +80,10 @@ class Sweep(ABC, Generic[R]):
         return [self(batch.part(slice(row, row + 1)), group)[0] for row in range(len(batch.samples))]
 
     def run(
-        self, pool: Pool, batches: Sequence[Batch], on_result: Callable[[int, list[R]], None] = lambda *_: None
+        self,
+        pool: Pool,
+        batches: Sequence[Batch],
+        on_result: Callable[[int, list[R]], None] = lambda *_: None,
     ) -> list[list[R]]:
         if pool.size > 1 and batches:
             self.model.solver.compile()

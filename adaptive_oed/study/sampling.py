@@ -1,5 +1,7 @@
 """Samples of a study's unknowns. Scores are as in `adaptive_oed.study.priors`."""
 
+from enum import IntEnum
+
 import numpy as np
 from scipy import special
 
@@ -7,6 +9,17 @@ from adaptive_oed.errors import InputError
 from adaptive_oed.study.schema import Study
 
 _SOBOL_BITS = 30
+
+
+class Stream(IntEnum):
+    """The uses of random numbers, which must be independent of one another."""
+
+    SAMPLER = 1
+    LABORATORY = 2
+
+
+def random_stream(study: Study, use: Stream, *keys: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(study.design.seed, spawn_key=(use, *keys)))
 
 
 def require_unknowns(study: Study) -> None:
@@ -29,7 +42,9 @@ def sobol_scores(study: Study, count: int) -> np.ndarray:
 def natural_values(study: Study, scores: np.ndarray) -> np.ndarray:
     """θ at `scores` (..., parameter)."""
     with np.errstate(over="ignore"):
-        return np.stack([prior.at(scores[..., i]) for i, prior in enumerate(study.unknowns.values())], axis=-1)
+        return np.stack(
+            [prior.at(scores[..., i]) for i, prior in enumerate(study.unknowns.values())], axis=-1
+        )
 
 
 def prior_samples(study: Study) -> np.ndarray:

@@ -98,7 +98,9 @@ def _check_declarations(study: Study) -> None:
             if not re.fullmatch(NAME, name):
                 raise InputError(f"{table}: {name!r} is no name. Use letters, digits and '_', a letter first")
             if name in RESERVED:
-                raise InputError(f"{table}.{name}: {name!r} stands for time or a function. Choose another name")
+                raise InputError(
+                    f"{table}.{name}: {name!r} stands for time or a function. Choose another name"
+                )
             if declared.setdefault(name, table) != table:
                 raise InputError(f"{table}.{name}: {name!r} is already in [{declared[name]}]")
 
@@ -109,9 +111,13 @@ def _check_references(study: Study) -> None:
     for condition, overrides in study.conditions.items():
         for name in overrides:
             if name in unknowns:
-                raise InputError(f"conditions.{condition}: {name!r} has a prior; a condition sets known values")
+                raise InputError(
+                    f"conditions.{condition}: {name!r} has a prior; a condition sets known values"
+                )
             if name not in known:
-                raise InputError(f"conditions.{condition}: unknown parameter {name!r}. {suggest(name, known)}")
+                raise InputError(
+                    f"conditions.{condition}: unknown parameter {name!r}. {suggest(name, known)}"
+                )
     for name in study.design.of_interest or ():
         if name not in unknowns:
             raise InputError(f"design.of_interest: {name!r} has no prior. {suggest(name, unknowns)}")

@@ -56,7 +56,14 @@ class ChebyshevSeries:
         for panel in self.panels:
             matrix = *self.inflows, self.values, self.diagonal, panel.ratios, panel.drains
             size = _extend(
-                matrix, panel.p, panel.s, coefficients, self.first_coefficient, self.lag, panel.used > 0, panel.lanes
+                matrix,
+                panel.p,
+                panel.s,
+                coefficients,
+                self.first_coefficient,
+                self.lag,
+                panel.used > 0,
+                panel.lanes,
             )
         self.first_coefficient = -1.0
         return size
@@ -128,7 +135,9 @@ def _assemble(
 
 
 @kernel
-def _assemble_drains(factors: np.ndarray, weights: np.ndarray, scale: float, drains: np.ndarray, lanes: Width) -> None:
+def _assemble_drains(
+    factors: np.ndarray, weights: np.ndarray, scale: float, drains: np.ndarray, lanes: Width
+) -> None:
     for state in range(len(factors)):
         total = splat(0.0, lanes)
         for term in range(len(weights)):
@@ -201,7 +210,11 @@ def _multiply(
         if sensitive:
             moved = splat(at(diagonal, state), lanes) * load(s, place, lanes)
             fed = splat(own, lanes) * load(drains, place, lanes)
-        entry, laws, end = np.int64(at(starts, 2 * state)), at(starts, 2 * state + 1), at(starts, 2 * state + 2)
+        entry, laws, end = (
+            np.int64(at(starts, 2 * state)),
+            at(starts, 2 * state + 1),
+            at(starts, 2 * state + 2),
+        )
         while entry < laws:
             source, value = np.int64(at(sources, entry)), at(values, entry)
             flux = value * at(p, source)

@@ -24,7 +24,9 @@ class SparseStages(ColumnStages):
         values = signs * self.rates.weights[terms, 0, 0] * rates.factors[sources, terms, 0]
         matrix = eye_array(states) - csr_array((values, sources, starts[::2]), (states, states), copy=True)
         # Column diagonal dominance makes pivoting needless, which keeps the ordering's low fill.
-        self.factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        self.factors = splu(
+            matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+        )
 
     def solve_columns(self, sides: np.ndarray) -> np.ndarray:
         return self.factors.solve(sides)

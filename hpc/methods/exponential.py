@@ -29,8 +29,7 @@ class _Swelled(Exception):
 
 
 class Exponential:
-    import os
-    costly, first_reach, growth = True, float(os.environ.get('FIRST',5)), float(os.environ.get('GROW',3))
+    costly, first_reach, growth = True, 5, 3
 
     def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None:
         self.series, self.block, self.precision = engine.series(), block, precision

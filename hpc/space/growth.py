@@ -22,9 +22,8 @@ from hpc.space.states import Fence, StateSpace, sorted_set
 FIRST_STATES = 200
 LEAST_DEPTH = 2
 # How far a margin may multiply the space, and the states whose step costs as much as any rebuild.
-import os
-SWELLING = float(os.environ.get("SWELL", 1.5))
-REBUILD_STATES = float(os.environ.get("REB", 3000))
+SWELLING = 1.5
+REBUILD_STATES = 3000
 MOST_FENCED = 4
 # The core is cut at a power of two of the importance, between these.
 _LOWEST, _HIGHEST = -80, 1

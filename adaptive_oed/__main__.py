@@ -1,0 +1,5 @@
+import sys
+
+from adaptive_oed.cli import main
+
+sys.exit(main())

@@ -1,0 +1,70 @@
+"""The commands and their arguments."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from adaptive_oed import __version__
+
+_POSITIONALS: dict[str, dict[str, Any]] = {
+    "study": {"metavar": "STUDY", "help": "a study file (TOML)"},
+    "files": {"metavar": "FILE", "nargs": "+", "help": "measured cells (CSV, TSV or xlsx)"},
+    "design": {"metavar": "DESIGN.csv", "help": "cells by condition, assay and time"},
+    "directory": {"metavar": "DIR", "help": "the campaign's directory"},
+}
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="adaptive-oed",
+        description="Designs single-cell experiments, takes in their data, and designs the next round.",
+        epilog="Every command also runs under mpiexec -n N. Exit status 2 means bad input.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    top = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add(top, "solve", "means, sds and distributions at the nominal values", "study", output="F.nc")
+    information = _add(top, "information", "Fisher information over prior samples", "study", output="F.nc")
+    information.add_argument("--nominal", action="store_true", help="at the nominal values alone")
+    _add(top, "design", "the best cells to measure", "study", output="DIR")
+    _add(top, "data", "show how data files are read", "study", "files")
+    simulate = _add(top, "simulate", "synthetic cells for a design", "study", "design", output="DATA.csv")
+    simulate.add_argument("--seed", type=_whole, default=0, help="another number gives other cells")
+    _add(top, "fit", "the posterior given data files", "study", "files", output="DIR")
+
+    campaign = top.add_parser("campaign", help="rounds of design and measurement")
+    steps = campaign.add_subparsers(required=True, metavar="STEP")
+    _add(steps, "campaign init", "start a campaign", "study", "directory")
+    _add(steps, "campaign next", "design the next round", "directory")
+    _add(steps, "campaign ingest", "store data and update the posterior", "directory", "files")
+    status = _add(steps, "campaign status", "rounds, cells and estimates", "directory")
+    status.add_argument("--json", action="store_true", help="print JSON")
+    loop = _add(steps, "campaign simulate", "the whole loop, with simulated cells", "study", output="DIR")
+    loop.add_argument("--rounds", type=_whole, default=3, help="default: 3")
+    return parser
+
+
+def _add(commands: Any, name: str, purpose: str, *positionals: str, output: str = "") -> ArgumentParser:
+    parser: ArgumentParser = commands.add_parser(name.split()[-1], help=purpose, description=purpose)
+    parser.set_defaults(run=name.replace(" ", "_"))
+    for positional in positionals:
+        parser.add_argument(positional, **_POSITIONALS[positional])
+    if output:
+        parser.add_argument("-o", "--output", metavar=output, required=True, help="where to write")
+    parser.add_argument(
+        "--set",
+        dest="overrides",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="change a key of the study, as in design.cells=500; repeatable",
+    )
+    if "files" in positionals:
+        parser.add_argument("--time", type=float, help="for files without a time column; in the study's unit")
+        parser.add_argument("--condition", help="for files without a condition column")
+        parser.add_argument("--assay", help="for files without an assay column")
+    return parser
+
+
+def _whole(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"expected a whole number, got {text!r}")
+    return int(text)

@@ -1,0 +1,97 @@
+"""Each command calls one public function and returns the text to print."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import adaptive_oed as oed
+from adaptive_oed.report import campaign_summary, design_summary, fit_summary
+from adaptive_oed.running import run
+
+
+def _study(arguments: Namespace) -> "oed.Study":
+    return run(None, lambda _: oed.load_study(arguments.study, overrides=arguments.overrides))
+
+
+def _labels(arguments: Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("time", "condition", "assay")}
+
+
+def _campaign(arguments: Namespace) -> "oed.Campaign":
+    return oed.Campaign(arguments.directory, overrides=arguments.overrides)
+
+
+def _wrote(directory: str | Path, *names: str) -> str:
+    return "\n\nWrote " + ", ".join(str(Path(directory, name)) for name in (*names, "report.html"))
+
+
+def solve(arguments: Namespace) -> str:
+    solution = oed.solve(_study(arguments), output=arguments.output)
+    return f"Wrote {arguments.output} (up to {solution.attrs['states']:,} states)"
+
+
+def information(arguments: Namespace) -> str:
+    data = oed.fisher_information(_study(arguments), nominal=arguments.nominal, output=arguments.output)
+    return (
+        f"Wrote {arguments.output} (samples: {data.sizes['sample']:,}; engine: {data.attrs['engine']}; up to "
+        f"{data.attrs['states']:,} states; estimated error up to {float(data['error_estimate'].max()):.1e})"
+    )
+
+
+def design(arguments: Namespace) -> str:
+    best = oed.design_experiment(_study(arguments), output=arguments.output)
+    return design_summary(best).text() + _wrote(arguments.output, "design.csv", "design.nc")
+
+
+def data(arguments: Namespace) -> str:
+    study = _study(arguments)
+    cells = run(None, lambda _: oed.read_cells(study, arguments.files, **_labels(arguments)))
+    table = cells.summary().to_string(index=False, float_format="{:.6g}".format)
+    return f"{table}\n\n{cells.total} cells; {cells.skipped} rows without a reading"
+
+
+def simulate(arguments: Namespace) -> str:
+    cells = oed.simulate_cells(
+        _study(arguments), arguments.design, seed=arguments.seed, output=arguments.output
+    )
+    return f"Wrote {arguments.output} ({len(cells):,} cells)"
+
+
+def fit(arguments: Namespace) -> str:
+    posterior = oed.fit(_study(arguments), *arguments.files, output=arguments.output, **_labels(arguments))
+    return fit_summary(posterior).text() + _wrote(arguments.output, "posterior.nc")
+
+
+def campaign_init(arguments: Namespace) -> str:
+    oed.Campaign.create(arguments.study, arguments.directory, overrides=arguments.overrides)
+    return f"Started a campaign in {arguments.directory}. 'campaign next' designs its first round."
+
+
+def campaign_next(arguments: Namespace) -> str:
+    campaign = _campaign(arguments)
+    best = campaign.next()
+    where = campaign.directory.round_path(best.attrs["round"])
+    return (
+        f"Round {best.attrs['round']}\n\n"
+        + design_summary(best).text()
+        + _wrote(where, "design.csv", "design.nc")
+    )
+
+
+def campaign_ingest(arguments: Namespace) -> str:
+    campaign = _campaign(arguments)
+    posterior = campaign.ingest(*arguments.files, **_labels(arguments))
+    return fit_summary(posterior).text() + _wrote(arguments.directory)
+
+
+def campaign_status(arguments: Namespace) -> str:
+    status = _campaign(arguments).status()
+    return json.dumps(status, indent=2) if arguments.json else campaign_summary(status).text()
+
+
+def campaign_simulate(arguments: Namespace) -> str:
+    study = _study(arguments)
+    status = oed.Campaign.simulate(study, arguments.output, rounds=arguments.rounds).status()
+    truth = {name: prior.nominal for name, prior in study.unknowns.items()}
+    return campaign_summary(status, truth).text() + _wrote(arguments.output)

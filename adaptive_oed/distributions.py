@@ -1,0 +1,122 @@
+"""Means, standard deviations and observed distributions at one parameter set."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from adaptive_oed.model import Model
+from adaptive_oed.model.sweep import Batch, Sweep, form_batches
+from adaptive_oed.observation import observe
+from adaptive_oed.storage import provenance
+from adaptive_oed.study import Study
+from hpc.accuracy import LEAST_LOSS, Accuracy
+from hpc.errors import AccuracyError
+from hpc.group import Group
+from hpc.ranks import Pool
+from hpc.snapshot import Snapshot
+
+_TIGHTENING = 30
+# A moment under this share of its largest, or under this many molecules, is judged against that.
+_NEGLIGIBLE = 1e-6
+
+
+class Solution(NamedTuple):
+    """`moments` is (time, mean or sd, species); `laws[assay][time]` holds readings and their probabilities."""
+
+    moments: np.ndarray
+    laws: dict[str, list[tuple[np.ndarray, np.ndarray]]]
+    lost: np.ndarray
+    states: int
+
+
+class SolutionSweep(Sweep[Solution]):
+    """Solves ever more tightly, until two solves in a row agree on every mean and standard deviation."""
+
+    def __init__(self, model: Model, times: np.ndarray, tolerance: float) -> None:
+        super().__init__(model)
+        self.times, self.tolerance = times, tolerance
+
+    def solve(self, batch: Batch, parameters: np.ndarray, group: Group) -> list[Solution]:
+        bound = self.tolerance / _TIGHTENING
+        rough = self._attempt(parameters, group, bound)
+        while bound > LEAST_LOSS:
+            bound /= _TIGHTENING
+            fine = self._attempt(parameters, group, max(bound, LEAST_LOSS))
+            before, after = (np.array([solution.moments for solution in both]) for both in (rough, fine))
+            scale = np.maximum(after, _NEGLIGIBLE * np.maximum(after.max(axis=1, keepdims=True), 1))
+            # Variances are compared, since near zero a root magnifies their rounding.
+            scale[:, :, 1] = np.maximum(scale[:, :, 1], np.sqrt(_NEGLIGIBLE))
+            if (np.abs(after - before) <= self.tolerance * scale).all():
+                return fine
+            rough = fine
+        raise AccuracyError("the means and standard deviations do not settle. Raise solver.tolerance")
+
+    def _attempt(self, parameters: np.ndarray, group: Group, bound: float) -> list[Solution]:
+        moments, lost = [], []
+        laws: dict[str, list] = {assay: [] for assay in self.model.observed}
+        for snapshot in self.model.solver.solve(parameters, self.times, Accuracy(bound, bound), group):
+            moments.append(_moments(snapshot))
+            lost.append(snapshot.lost[0].clip(0))
+            for assay, history in laws.items():
+                history.append(observe(self.model, assay, snapshot, parameters).gathered(group))
+        return [
+            Solution(
+                np.array(moments)[..., lane],
+                {
+                    assay: [(law[0], law[1][:, 0, lane].clip(0)) for law in history]
+                    for assay, history in laws.items()
+                },
+                np.array(lost)[:, lane],
+                snapshot.most_states,
+            )
+            for lane in range(len(parameters))
+        ]
+
+
+def _moments(snapshot: Snapshot) -> np.ndarray:
+    """(mean or sd, species, lane), given that the cell is in the state space."""
+    group, counts = snapshot.space.group, snapshot.space.counts
+    probability = snapshot.block[:, 0] / (1 - snapshot.lost[0])
+    mean = group.sum(counts.T @ probability)
+    variance = [
+        (np.square(own[:, None] - centre) * probability).sum(axis=0)
+        for own, centre in zip(counts.T, mean, strict=True)
+    ]
+    return np.array([mean.clip(0), np.sqrt(group.sum(np.array(variance)).clip(0))])
+
+
+def solve_conditions(study: Study, theta: np.ndarray, times: np.ndarray, pool: Pool) -> dict[str, Solution]:
+    """The solution under each condition, at the one row of `theta`."""
+    model = Model(study, sensitivities=False)
+    batches = form_batches(model, theta, np.zeros(1, int), range(len(study.conditions)))
+    results = SolutionSweep(model, times, study.solver.tolerance).run(pool, batches)
+    return dict(zip(study.conditions, (solution for batch in results for solution in batch), strict=True))
+
+
+def label_solutions(study: Study, solutions: dict[str, Solution], times: np.ndarray) -> xr.Dataset:
+    axes, moments = ("condition", "time"), np.array([solution.moments for solution in solutions.values()])
+    data = xr.Dataset(
+        {
+            "mean": ((*axes, "species"), moments[:, :, 0]),
+            "sd": ((*axes, "species"), moments[:, :, 1]),
+            "lost_probability": (axes, [solution.lost for solution in solutions.values()]),
+        },
+        coords={"condition": list(solutions), "time": times, "species": list(study.species)},
+        attrs=provenance(study) | {"states": max(solution.states for solution in solutions.values())},
+    )
+    for assay, settings in study.assays.items():
+        laws = [law for solution in solutions.values() for law in solution.laws[assay]]
+        outcomes, places = np.unique(np.concatenate([law[0] for law in laws]), axis=0, return_inverse=True)
+        table = np.zeros((len(laws), len(outcomes)))
+        rows = np.repeat(np.arange(len(laws)), [len(law[1]) for law in laws])
+        table[rows, places.ravel()] = np.concatenate([law[1] for law in laws])
+        # netCDF reads a slash as a path.
+        name = assay.replace("/", "_")
+        data[f"probability_{name}"] = (
+            (*axes, f"outcome_{name}"),
+            table.reshape(len(solutions), len(times), -1),
+        )
+        data.coords[f"quantity_{name}"] = list(settings.observe)
+        data[f"reading_{name}"] = (f"outcome_{name}", f"quantity_{name}"), outcomes
+    return data

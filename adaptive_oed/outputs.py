@@ -1,0 +1,31 @@
+"""The files that a design, a fit and a campaign leave."""
+
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from adaptive_oed.data import write_table
+from adaptive_oed.design import design_table
+from adaptive_oed.posterior.result import Posterior
+from adaptive_oed.report import campaign_summary, design_summary, fit_summary
+from adaptive_oed.storage import PathLike, replacing, save_netcdf, save_text
+from adaptive_oed.study import Study
+
+
+def save_design(design: xr.Dataset, study: Study, directory: PathLike) -> None:
+    save_netcdf(design, Path(directory, "design.nc"))
+    save_text(design_summary(design).html(study.name), Path(directory, "report.html"))
+    with replacing(Path(directory, "design.csv")) as draft:
+        write_table(design_table(design), draft)
+
+
+def save_fit(posterior: Posterior, study: Study, directory: PathLike) -> None:
+    posterior.save(Path(directory, "posterior.nc"))
+    save_text(fit_summary(posterior).html(study.name), Path(directory, "report.html"))
+
+
+def save_campaign_report(
+    status: dict[str, Any], study: Study, path: Path, truth: dict[str, float] | None
+) -> None:
+    save_text(campaign_summary(status, truth).html(study.name), path)

@@ -1,0 +1,81 @@
+"""What a design, a fit and a campaign have to say."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import xarray as xr
+
+from adaptive_oed.design import design_table
+from adaptive_oed.report.summary import Summary
+
+if TYPE_CHECKING:
+    from adaptive_oed.posterior.result import Posterior
+
+_ESTIMATE_HEADERS = {
+    "low": "2.5%",
+    "high": "97.5%",
+    "prior_sds": "prior sds out",
+    "effective_size": "effective samples",
+    "r_hat": "R-hat",
+}
+
+
+def design_summary(design: xr.Dataset) -> Summary:
+    table = design_table(design)
+    bound = math.floor(1000 * float(design["efficiency_bound"])) / 10
+    answer = (
+        f"Measure {table['cells'].sum():,} cells as below. By the criterion ({design.attrs['criterion']}, "
+        f"{design.attrs['over_prior']}) this design is at least {bound:g}% as efficient as the best possible."
+    )
+    if math.isfinite(even := float(design["uniform_cells_to_match"])):
+        answer += f" An even schedule would need {even:,.0f} cells to match it."
+    unit = design["time"].attrs.get("units")
+    table["time"] = table["time"].map("{:.10g}".format)
+    precision = {"parameter": design["parameter"], "sd": design["predicted_sd"], "scale": design["scale"]}
+    solver = {
+        "engine": design.attrs["engine"],
+        "samples": design.sizes["sample"],
+        "most states": design.attrs["states"],
+        "largest error estimate": float(design["error_estimate"].max()),
+        "largest lost probability": float(design["lost_probability"].max()),
+    }
+    return Summary(
+        answer,
+        {"Cells to measure": table.rename(columns={"time": f"time ({unit})"} if unit else {})},
+        design.attrs["notes"].splitlines(),
+        {"Precision to expect": pd.DataFrame(precision), "Solver": pd.DataFrame([solver])},
+    )
+
+
+def fit_summary(posterior: "Posterior") -> Summary:
+    cells = posterior.cells()
+    return Summary(
+        f"Estimates from {cells['cells'].sum():,} cells, with 95% intervals.",
+        {"Estimates": _present(posterior.estimates())},
+        posterior.notes,
+        {"Cells that the model cannot explain": cells},
+    )
+
+
+def campaign_summary(status: dict[str, Any], truth: dict[str, float] | None = None) -> Summary:
+    answer = f"Rounds completed: {status['rounds']}. Cells ingested: {status['cells']:,}. "
+    if status["open_design"]:
+        answer += f"Round {status['rounds'] + 1} is designed and awaits its data."
+    else:
+        answer += "'campaign next' designs the next round."
+    tables = {}
+    if status["rounds"]:
+        estimates = pd.DataFrame.from_dict(status["estimates"], "index").rename_axis("parameter")
+        if truth:
+            estimates.insert(0, "truth", pd.Series(truth))
+        history = pd.DataFrame(status["history"]).rename(columns={"ingested_at": "ingested"})
+        tables = {
+            "Estimates": _present(estimates.reset_index()),
+            "Rounds": history.assign(files=history["files"].str.join(", ")),
+        }
+    return Summary(answer, tables, status["notes"])
+
+
+def _present(estimates: pd.DataFrame) -> pd.DataFrame:
+    return estimates.round({"prior_sds": 1, "effective_size": 0}).rename(columns=_ESTIMATE_HEADERS)
