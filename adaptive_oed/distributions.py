@@ -10,7 +10,7 @@ from adaptive_oed.model.sweep import Batch, Sweep, form_batches
 from adaptive_oed.observation import observe
 from adaptive_oed.storage import provenance
 from adaptive_oed.study import Study
-from hpc.accuracy import LEAST_LOSS, Accuracy
+from hpc.accuracy import TIGHTEST, Accuracy
 from hpc.errors import AccuracyError
 from hpc.group import Group
 from hpc.ranks import Pool
@@ -40,9 +40,9 @@ class SolutionSweep(Sweep[Solution]):
     def solve(self, batch: Batch, parameters: np.ndarray, group: Group) -> list[Solution]:
         bound = self.tolerance / _TIGHTENING
         rough = self._attempt(parameters, group, bound)
-        while bound > LEAST_LOSS:
+        while bound > TIGHTEST:
             bound /= _TIGHTENING
-            fine = self._attempt(parameters, group, max(bound, LEAST_LOSS))
+            fine = self._attempt(parameters, group, max(bound, TIGHTEST))
             before, after = (np.array([solution.moments for solution in both]) for both in (rough, fine))
             scale = np.maximum(after, _NEGLIGIBLE * np.maximum(after.max(axis=1, keepdims=True), 1))
             # Variances are compared, since near zero a root magnifies their rounding.

@@ -19,7 +19,7 @@ from adaptive_oed.model import Model
 from adaptive_oed.model.sweep import Batch, Sweep, form_batches
 from adaptive_oed.observation import observe
 from adaptive_oed.study import Study
-from hpc.accuracy import LEAST_LOSS, Accuracy, refine
+from hpc.accuracy import TIGHTEST, Accuracy, Excess, refine
 from hpc.errors import SolveError
 from hpc.group import Group
 from hpc.jit import kernel
@@ -118,16 +118,16 @@ class Likelihood(Sweep[Evaluation | SolveError]):
 
     def _attempt(
         self, schedule: dict[float, list[int]], parameters: np.ndarray, group: Group, accuracy: Accuracy
-    ) -> tuple[Evaluation, float]:
+    ) -> tuple[Evaluation, Excess]:
         found, error = self._blank(len(parameters)), np.zeros(len(parameters))
         snapshots = self.model.solver.solve(parameters, np.array(list(schedule)), accuracy, group)
         for snapshot, indices in zip(snapshots, schedule.values(), strict=True):
             for index in indices:
                 law = observe(self.model, self.histograms[index].assay, snapshot, parameters).gathered(group)
                 error += self.add(found, index, law) * np.maximum(
-                    snapshot.lost[0, : len(parameters)] - LEAST_LOSS, 0
+                    snapshot.lost[0, : len(parameters)] - TIGHTEST, 0
                 )
-        return found, float(error.max()) / (NATS_PER_TOLERANCE * self.tolerance)
+        return found, Excess(float(error.max()) / (NATS_PER_TOLERANCE * self.tolerance))
 
     def add(self, found: Evaluation, index: int, law: Marginal) -> np.ndarray:
         """Add one histogram to `found`; returns the most that a unit of probability could change its value."""
@@ -162,7 +162,7 @@ def _first_accuracy(tolerance: float, cells: int) -> Accuracy:
     """Errors in probabilities add up over the cells, so more cells need a tighter solve."""
     nats = NATS_PER_TOLERANCE * tolerance
     return Accuracy(
-        step=min(tolerance, 30 * nats / cells), loss=max(min(tolerance, 0.1 * nats / cells), LEAST_LOSS)
+        step=min(tolerance, 30 * nats / cells), loss=max(min(tolerance, 0.1 * nats / cells), TIGHTEST)
     )
 
 

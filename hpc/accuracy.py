@@ -1,15 +1,15 @@
 """How exactly a solve works, and the loop that tightens it until a result meets its tolerance."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 from hpc.errors import AccuracyError
 
 T = TypeVar("T")
 
-# Below this, lost probability cannot be told from rounding.
-LEAST_LOSS = 1e-12
+# Below this, neither an error nor a loss can be told from rounding.
+TIGHTEST = 1e-12
 # The error of a sum of probabilities.
 ROUNDING = 1e-14
 _SAFETY = 0.2
@@ -38,15 +38,27 @@ class Accuracy:
         return max(self.loss * 1e-6, 1e-14)
 
 
-def refine(attempt: Callable[[Accuracy], tuple[T, float]], accuracy: Accuracy) -> T:
-    """Return the first result of `attempt` whose error from truncation, over its tolerance, is at most 1."""
+class Excess(NamedTuple):
+    """The errors of a result over what they may be, from lost probability and from time stepping."""
+
+    loss: float
+    step: float = 0.0
+
+
+def refine(attempt: Callable[[Accuracy], tuple[T, Excess]], accuracy: Accuracy) -> T:
+    """Return the first result of `attempt` that has no excess above 1."""
     while True:
         result, excess = attempt(accuracy)
-        if excess <= 1:
+        if all(part <= 1 for part in excess):
             return result
-        if accuracy.loss <= LEAST_LOSS:
+        tighter = Accuracy(_tighten(accuracy.step, excess.step), _tighten(accuracy.loss, excess.loss))
+        if tighter == accuracy:
             raise AccuracyError(
-                f"the error from truncation is {excess:.2g} times the tolerance, though the probability "
-                "lost is near rounding. Raise the tolerance"
+                f"the error is {max(excess):.2g} times the tolerance, though the solve is as exact as "
+                "rounding allows. Raise the tolerance"
             )
-        accuracy = replace(accuracy, loss=max(accuracy.loss * max(_SAFETY / excess, 1e-4), LEAST_LOSS))
+        accuracy = tighter
+
+
+def _tighten(bound: float, excess: float) -> float:
+    return bound if excess <= 1 else min(max(bound * max(1e-6, _SAFETY / excess), TIGHTEST), bound)

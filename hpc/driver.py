@@ -21,6 +21,8 @@ WARNING_LOSS, CALM_LOSS = 0.2, 0.01
 SHRUNK = 0.7
 # Cheap steps simply run into the margin, which then grows by this share of its use and of the width.
 CHEAP_GAIN, CHEAP_ROOM = 0.3, 0.06
+# While information fades, relative errors add up rather than die out, so each e-fold counts this much more.
+FADING = 2.0
 MOST_FAILURES = 24
 
 
@@ -69,7 +71,8 @@ class Driver:
                 self.size = trial.longest
                 continue
             found = work.measure(trial.block, trial.error)
-            error = float(found.error.max()) / work.accuracy.step
+            errors = found.error * (1 + FADING * np.log(np.maximum(work.held.trace / found.trace, 1)))
+            error = float(errors.max()) / work.accuracy.step
             change = 0.9 * (error + 1e-10) ** -0.25
             if not error <= 1:
                 self.size = size * (change if change > 0.1 else 0.1)
@@ -82,7 +85,7 @@ class Driver:
             work.method.accept()
             self.time = end if size == end - self.time else self.time + size
             work.held, self.rates, failures = found, trial.rates, 0
-            self.step_error = np.maximum(self.step_error, found.error)
+            self.step_error = np.maximum(self.step_error, errors)
             self.size = min(size * change, max(size * work.method.growth, self.size), trial.longest)
             self.pressed = loss > WARNING_LOSS
             review = self.pressed or work.method.costly

@@ -33,7 +33,8 @@ class Snapshot:
     Attributes:
         block: This rank's probabilities and sensitivities, (state, column, lane).
         lost: What has left the state space, (column, lane).
-        step_error: An estimate of the relative error from time stepping, (lane,).
+        step_error: The largest local error of any step so far, as `hpc.norms` measures it, (lane,).
+        trace: The trace of the information that seeing every species would give, (lane,).
         most_states, most_local_states: The largest space so far, and the largest share of one rank.
     """
 
@@ -41,6 +42,7 @@ class Snapshot:
     block: np.ndarray
     lost: np.ndarray
     step_error: np.ndarray
+    trace: np.ndarray
     most_states: int
     most_local_states: int
     slope: Callable[[], np.ndarray]

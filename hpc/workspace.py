@@ -123,4 +123,4 @@ class Workspace:
         lost = -self.held.sums
         lost[0] += 1
         sizes = self.most_states, self.most_local_states
-        return Snapshot(self.space, self.method.block, lost, step_error, *sizes, slope)
+        return Snapshot(self.space, self.method.block, lost, step_error, self.held.trace, *sizes, slope)

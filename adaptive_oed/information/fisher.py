@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adaptive_oed.information.errors import Evidence, estimate_errors
 from adaptive_oed.model import Model
 from adaptive_oed.model.sweep import Batch, Sweep
 from adaptive_oed.observation import observe
-from hpc.accuracy import ROUNDING, Accuracy, refine
+from hpc.accuracy import Accuracy, Excess, refine
 from hpc.group import Group
 from hpc.jit import kernel
 from hpc.snapshot import Snapshot
 
-# A matrix under this share of its sample's largest is judged against that share.
-NEGLIGIBLE = 1e-6
-# The shares of the tolerance for one step's error, for the loss at the first try, and for truncation.
-STEP_SHARE, LOSS_SHARE, TRUNCATION_SHARE = 0.35, 0.7, 0.5
+# Shares of the tolerance: for one step's error and for the loss at the first try, and for the estimates.
+FIRST_STEP, FIRST_LOSS = 0.65, 0.5
+STEP_SHARE, LOSS_SHARE = 0.65, 0.35
 _TINY = 1e-300
 
 
@@ -37,32 +37,21 @@ class FisherSweep(Sweep[Fisher]):
         self.times, self.tolerance = times, tolerance
 
     def solve(self, batch: Batch, parameters: np.ndarray, group: Group) -> list[Fisher]:
-        first = Accuracy(step=STEP_SHARE * self.tolerance, loss=LOSS_SHARE * self.tolerance)
+        first = Accuracy(step=FIRST_STEP * self.tolerance, loss=FIRST_LOSS * self.tolerance)
         return refine(partial(self._attempt, parameters, group), first)
 
-    def _attempt(
-        self, parameters: np.ndarray, group: Group, accuracy: Accuracy
-    ) -> tuple[list[Fisher], float]:
-        sets = len(parameters)
-        readings, losses, step_errors = [], [], []
+    def _attempt(self, parameters: np.ndarray, group: Group, accuracy: Accuracy) -> tuple[list[Fisher], Excess]:
+        history = []
         for snapshot in self.model.solver.solve(parameters, self.times, accuracy, group):
-            readings.append(
-                [self._read(assay, snapshot, parameters, accuracy) for assay in self.model.observed]
-            )
-            losses.append(snapshot.lost[:, :sets])
-            step_errors.append(snapshot.step_error[:sets])
-        # (lane, assay, time, ...)
-        fim, scores = (
-            np.array([[read[i] for read in row] for row in readings]).swapaxes(0, 2) for i in (0, 1)
-        )
-        lost = np.array(losses).transpose(2, 0, 1)
-        truncation = _truncation_error(fim, scores, lost, self.times)
-        error = truncation + np.array(step_errors).T[:, None]
-        states = snapshot.most_states, snapshot.most_local_states
-        results = [
-            Fisher(*parts, *states) for parts in zip(fim, error, np.maximum(lost[..., 0], 0), strict=True)
-        ]
-        return results, float(truncation.max()) / (TRUNCATION_SHARE * self.tolerance)
+            reads = [self._read(assay, snapshot, parameters, accuracy) for assay in self.model.observed]
+            fim, scores = (np.array(part).swapaxes(0, 1) for part in zip(*reads, strict=True))
+            shared = snapshot.lost.T, snapshot.step_error, snapshot.trace
+            history.append(Evidence(fim, scores, *(part[: len(parameters), None] for part in shared)))
+        evidence = Evidence(*(np.stack(part, axis=2) for part in zip(*history, strict=True)))
+        from_loss, from_steps = estimate_errors(evidence, self.times)
+        lanes = zip(evidence.fim, from_loss + from_steps, evidence.lost[:, 0, :, 0].clip(0), strict=True)
+        results = [Fisher(*lane, snapshot.most_states, snapshot.most_local_states) for lane in lanes]
+        return results, Excess(from_loss.max() / LOSS_SHARE / self.tolerance, from_steps.max() / STEP_SHARE / self.tolerance)
 
     def _read(
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy
@@ -98,26 +87,3 @@ def _accumulate(block: np.ndarray, floor: float, rare: np.ndarray) -> tuple[np.n
             sums[lane, 3] += information
         np.dot(scaled.T, scaled, fim[lane])
     return fim, sums
-
-
-def _truncation_error(fim: np.ndarray, scores: np.ndarray, lost: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The relative error (lane, assay, time) from the lost probability; `lost` is (lane, time, column).
-
-    Mass m with the score v, landing where the score is u, changes F by m·(2uv − u²), and by m·v² where it
-    lands alone. v comes from the sensitivities that were lost with it. Mass lost in the second half of
-    the time is taken to lie among the rare outcomes. Older mass is taken to lie among the informative
-    ones, and its information to have faded as fast as the rest.
-    """
-    sizes = np.linalg.norm(fim, axis=(-2, -1))
-    least = NEGLIGIBLE * sizes.max(axis=(1, 2), keepdims=True) + _TINY
-    peaks = np.maximum.accumulate(sizes, axis=2) + _TINY
-    earlier = np.concatenate([np.zeros_like(lost[:, :1]), lost], axis=1)[
-        :, np.searchsorted(times, times / 2, "right")
-    ]
-    parts = np.stack([lost - earlier, earlier], axis=-2)[:, None]
-    mass = np.abs(parts[..., 0])
-    carried = np.square(parts[..., 1:]).sum(axis=-1) / (mass + ROUNDING)
-    landed = mass * scores + 2 * np.sqrt(mass * scores * carried)
-    landed = landed[..., 0] / np.maximum(sizes, least) + landed[..., 1] / np.maximum(peaks, least)
-    # What an assay cannot see at all, such as a hidden species, it cannot lose either.
-    return np.maximum(landed, np.where(sizes > least, carried.sum(axis=-1) / peaks, 0))

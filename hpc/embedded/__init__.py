@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpc.embedded.banded import WIDEST_BAND, BandedStages
+from hpc.embedded.banded import BandedStages
 from hpc.embedded.chebyshev import ChebyshevSeries
 from hpc.embedded.flows import Flows, apply_flows
 from hpc.embedded.sparse import SparseStages
@@ -21,7 +21,7 @@ class EmbeddedEngine:
         return apply_flows(*self.flows[:3], *rates, block, width(self.lanes))
 
     def stages(self, slots: int) -> Stages:
-        if self.lanes == 1 and self.flows.band > WIDEST_BAND:
+        if self.lanes == 1:
             return SparseStages(self.flows, self.space.network, slots)
         return BandedStages(self.flows, self.space.network, slots, self.lanes)
 

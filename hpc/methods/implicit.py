@@ -40,6 +40,8 @@ EMBEDDED = np.array(
 )
 NODES = TABLEAU.sum(axis=1)
 STAGES = len(NODES)
+# The embedded solution is so close that on y′ = −y, at a step near 1, their gap is this many times too small.
+UNDERSTATEMENT = 2.5
 
 
 def _combinations() -> np.ndarray:
@@ -52,7 +54,7 @@ def _combinations() -> np.ndarray:
     for stage in range(1, STAGES):
         sides.append(basis[0] + TABLEAU[stage, :stage] @ slopes)
         slopes.append((basis[stage + 1] - sides[-1]) / DIAGONAL)
-    return np.array([*sides, (TABLEAU[-1] - EMBEDDED) @ slopes, slopes[-1]])
+    return np.array([*sides, UNDERSTATEMENT * (TABLEAU[-1] - EMBEDDED) @ slopes, slopes[-1]])
 
 
 _COMBINATIONS = _combinations()

@@ -1,0 +1,62 @@
+"""Estimates the relative error of Fisher matrices from what a solve leaves behind.
+
+These are estimates, not bounds; `scripts/check_errors.py` tests them against tight solves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hpc.accuracy import ROUNDING
+
+# A matrix under this share of its sample's largest is judged against that share.
+NEGLIGIBLE = 1e-6
+# Under this share of what seeing every species would tell, an assay sees nothing but rounding.
+INVISIBLE = 1e-9
+# Steps are controlled on all species. An assay that sees a part r of their information feels their
+# errors up to SAFE_PART / r times as much.
+SAFE_PART, MOST_FELT = 0.25, 1e4
+
+
+class Evidence(NamedTuple):
+    """One time of a solve, or all times stacked as the third axis.
+
+    Attributes:
+        fim: (lane, assay, parameter, parameter).
+        scores: The squared score of the rare outcomes, and of the informative ones, (lane, assay, 2).
+        lost: What has left the state space, (lane, 1, column).
+        step_error, trace: As in `Snapshot`, (lane, 1).
+    """
+
+    fim: np.ndarray
+    scores: np.ndarray
+    lost: np.ndarray
+    step_error: np.ndarray
+    trace: np.ndarray
+
+
+def estimate_errors(evidence: Evidence, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The errors (lane, assay, time) from lost probability, and from time stepping.
+
+    Mass m with the score v, landing where the score is u, changes F by m·(2uv − u²), and by m·v² where it
+    lands alone. v comes from the sensitivities that were lost with it. Mass lost in the second half of
+    the time is taken to lie among the rare outcomes. Older mass is taken to lie among the informative
+    ones, and its information to have faded as fast as the rest.
+    """
+    fim, scores, lost, step_error, trace = evidence
+    sizes = np.linalg.norm(fim, axis=(-2, -1))
+    least = np.maximum(NEGLIGIBLE * sizes.max(axis=(1, 2)), INVISIBLE * trace.max(axis=(1, 2)))[:, None, None]
+    judged = np.maximum(sizes, least)
+    peaks = np.maximum.accumulate(judged, axis=2)
+
+    halfway = np.searchsorted(times, times / 2, "right")
+    earlier = np.concatenate([np.zeros_like(lost[:, :, :1]), lost], axis=2)[:, :, halfway]
+    parts = np.stack([lost - earlier, earlier], axis=-2)
+    carried = np.square(parts[..., 1:]).sum(axis=-1) / (np.abs(parts[..., 0]) + ROUNDING)
+    held = scores * np.maximum(np.abs(parts[..., 0]) - 10 * ROUNDING, 0)
+    landed = held + 2 * np.sqrt(held * carried)
+    landed = landed[..., 0] / judged + landed[..., 1] / peaks
+    alone = np.where(sizes > least, carried.sum(axis=-1) / peaks, 0)
+
+    seen = np.maximum(np.einsum("...ii", fim), least) / trace
+    return np.maximum(landed, alone), step_error * np.clip(SAFE_PART / seen, 1, MOST_FELT)

@@ -1,0 +1,141 @@
+"""Prints the solver's time and peak memory beside the SciPy baseline's, measured in the same run.
+
+The product's time is CPU time per prior sample and condition, at the default tolerance, with the search
+for the state space and without start-up. The baseline solves the nominal values on a hand-picked box.
+"""
+
+import argparse
+import importlib.util
+import multiprocessing
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`baseline` holds the arguments of `solve_box`. PETSc, where it is run, takes the first `petsc_samples`."""
+
+    study: str
+    baseline: dict[str, Any]
+    overrides: list[str] = field(default_factory=list)
+    petsc_samples: int = 0
+
+
+def explicit(rtol: float = 1e-4, **highest: int) -> dict[str, Any]:
+    return {"highest": highest, "method": "RK23", "rtol": rtol}
+
+
+_HOG1 = {"highest": {"rna": 299}, "kinks": [210]}
+_DOSES = ", ".join(f"d{dose} = {{ dose = {dose} }}" for dose in range(1, 51))
+STANDARD = {
+    "hog1_stl1": Case("configs/hog1_stl1.toml", _HOG1, petsc_samples=16),
+    "hog1_stl1-likelihood": Case("configs/hog1_stl1.toml", _HOG1 | {"sensitivities": False}),
+    "toggle": Case("configs/toggle.toml", explicit(U=79, V=74), petsc_samples=64),
+    "exclusive_switch": Case("configs/exclusive_switch.toml", explicit(1e-5, P1=154, P2=154)),
+    "cascade": Case("configs/cascade.toml", explicit(1e-5, M=29, P=89, Q=69), petsc_samples=8),
+}
+AWKWARD = {
+    "stiff_two_species": Case("scripts/benchmarks/stiff_two_species.toml", {"highest": {"M": 24, "P": 69}, "rtol": 1e-4}),
+    "inseparable": Case("scripts/benchmarks/inseparable.toml", explicit(U=79, V=69)),
+    "oscillating": Case("scripts/benchmarks/oscillating.toml", explicit(M=39, P=119)),
+    "twenty_unknowns": Case("scripts/benchmarks/twenty_unknowns.toml", explicit(rna=189)),
+    "200_times": Case(
+        "configs/toggle.toml", explicit(U=79, V=74), [f"design.times={[i / 20 for i in range(1, 201)]}", "design.samples=16"]
+    ),
+    "50_conditions": Case("scripts/benchmarks/dose_series.toml", explicit(rna=179) | {"condition": "d25"}, [f"conditions={{ {_DOSES} }}"]),
+}
+
+
+def load(case: Case, *overrides: str) -> Any:
+    from adaptive_oed import load_study
+
+    return load_study(ROOT / case.study, overrides=["solver.cache=false", *case.overrides, *overrides])
+
+
+def time_baseline(case: Case) -> tuple[float, int]:
+    from scipy_baseline import solve_box
+
+    results = [solve_box(load(case), **case.baseline)]
+    while sum(result.seconds for result in results) < 2:
+        results.append(solve_box(load(case), **case.baseline))
+    return min(result.seconds for result in results), results[0].states
+
+
+def time_information(case: Case, *overrides: str) -> tuple[float, int]:
+    from adaptive_oed import fisher_information
+
+    study = load(case, *overrides)
+    early = study.design.times[0] / 100
+    fisher_information(load(case, *overrides, f"design.times=[{early}]", "design.samples=2"))
+    began = time.process_time()
+    information = fisher_information(study)
+    solves = study.design.samples * len(study.conditions)
+    return (time.process_time() - began) / solves, information.attrs["states"]
+
+
+def time_likelihood(case: Case) -> tuple[float, int]:
+    """The likelihood of the study's own number of cells, simulated and spread evenly over its candidates."""
+    import pandas as pd
+
+    from adaptive_oed import read_cells, simulate_cells
+    from adaptive_oed.likelihood import Likelihood
+    from adaptive_oed.model import Model
+    from adaptive_oed.study.sampling import prior_samples
+    from hpc.ranks import Pool
+
+    study = load(case)
+    schedule = pd.MultiIndex.from_product([study.conditions, study.design.times], names=["condition", "time"]).to_frame()
+    cells = read_cells(study, [simulate_cells(study, schedule.assign(cells=study.design.cells // len(schedule)))])
+    likelihood, theta = Likelihood(Model(study, sensitivities=False), study, cells), prior_samples(study)
+    likelihood.evaluate(theta[:1], Pool())
+    began = time.process_time()
+    likelihood.evaluate(theta, Pool())
+    return (time.process_time() - began) / len(theta) / len(study.conditions), 0
+
+
+def _with_memory(function: Callable[..., tuple[float, int]], *arguments: Any) -> tuple[float, int, float]:
+    seconds, states = function(*arguments)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return seconds, states, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
+
+
+def alone(function: Callable[..., tuple[float, int]], *arguments: Any) -> tuple[float, int, float]:
+    """Seconds, states and peak MiB of one measurement, in a process of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        return executor.submit(_with_memory, function, *arguments).result()
+
+
+def compare(name: str, case: Case) -> None:
+    rows = {"scipy": alone(time_baseline, case)}
+    rows["embedded"] = alone(time_information if case.baseline.get("sensitivities", True) else time_likelihood, case)
+    if case.petsc_samples and importlib.util.find_spec("petsc4py"):
+        rows["petsc"] = alone(time_information, case, "solver.engine=petsc", f"design.samples={case.petsc_samples}")
+    for solver, (seconds, states, memory) in rows.items():
+        ratio = rows["scipy"][0] / seconds
+        print(f"{name:22}{solver:10}{seconds:10.4f}{ratio:8.1f}x{states or '':>10}{memory:10.0f}", flush=True)
+
+
+def main() -> None:
+    cases = STANDARD | AWKWARD
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"by default all of: {', '.join(cases)}")
+    chosen = parser.parse_args().cases or list(cases)
+    if unknown := set(chosen) - set(cases):
+        parser.error(f"unknown case: {', '.join(unknown)}")
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    print(f"{'case':22}{'solver':10}{'seconds':>10}{'ratio':>9}{'states':>10}{'peak MiB':>10}")
+    for name in chosen:
+        compare(name, cases[name])
+
+
+if __name__ == "__main__":
+    main()
