@@ -160,10 +160,8 @@ class MeanMatch(Likelihood):
 
 def _first_accuracy(tolerance: float, cells: int) -> Accuracy:
     """Errors in probabilities add up over the cells, so more cells need a tighter solve."""
-    nats = NATS_PER_TOLERANCE * tolerance
-    return Accuracy(
-        step=min(tolerance, 30 * nats / cells), loss=max(min(tolerance, 0.1 * nats / cells), TIGHTEST)
-    )
+    step = 0.3 * tolerance * min(1, math.sqrt(10_000 / cells))
+    return Accuracy(step, max(min(tolerance, 0.1 * NATS_PER_TOLERANCE * tolerance / cells), TIGHTEST))
 
 
 @kernel

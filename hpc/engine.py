@@ -54,19 +54,19 @@ class ColumnStages(ABC):
 
 
 class Series(Protocol):
-    """A sum of Chebyshev polynomials Σ c_k T_k(I + G/λ)·y, for one lane."""
+    """Sums of Chebyshev polynomials Σ c_k T_k(I + G/λ)·y, for one lane."""
 
     def load(self, rates: Rates) -> float:
         """Take G from `rates`; returns λ, the fastest exit rate."""
 
-    def begin(self, block: np.ndarray, coefficient: float) -> None:
-        """Start the sum at coefficient·block."""
+    def begin(self, block: np.ndarray, coefficients: np.ndarray) -> None:
+        """Start one sum at c·block for each c of `coefficients`."""
 
     def extend(self, coefficients: np.ndarray) -> float:
-        """Add the next terms, a multiple of six; returns the 1-norm of column 0 of the last T_k·y."""
+        """Add six terms, with `coefficients` (sum, term); returns the 1-norm of column 0 of the last T_k·y."""
 
-    def result(self) -> np.ndarray:
-        """The sum so far."""
+    def results(self) -> np.ndarray:
+        """The sums so far, (sum, state, column, 1)."""
 
 
 class Engine(Protocol):
@@ -80,6 +80,9 @@ class Engine(Protocol):
     def stages(self, slots: int) -> Stages: ...
 
     def series(self) -> Series: ...
+
+    def eigenvalues(self, rates: Rates, shift: float, count: int) -> np.ndarray:
+        """Up to `count` eigenvalues of A nearest `shift`, for one lane. Otherwise like `apply`."""
 
     def close(self) -> None:
         """Free what garbage collection cannot."""

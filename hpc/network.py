@@ -53,9 +53,8 @@ class Network:
         """Whether w_kj can be non-zero for j ≥ 1, (term, column)."""
         mask = np.zeros(self.weights.slots, bool)
         mask[self.weights.outputs[:, 1]] = True
-        mask = mask.reshape(-1, self.columns)
-        mask[:, 0] = False
-        return mask
+        mask[:: self.columns] = False
+        return mask.reshape(-1, self.columns)
 
     def describe(self, counts: np.ndarray) -> str:
         return ", ".join(f"{name} = {count}" for name, count in zip(self.species, counts, strict=True))

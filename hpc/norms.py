@@ -13,11 +13,15 @@ _TINY = 1e-300
 
 
 class Measure(NamedTuple):
-    """For each lane: the column sums (column, lane), the trace Σ s²/p, and the size of an error block."""
+    """For each lane: the column sums (column, lane), the trace Σ s²/p, and the size of an error block.
+
+    `plain_error` is the part of that size that concerns the probability alone.
+    """
 
     sums: np.ndarray
     trace: np.ndarray
     error: np.ndarray
+    plain_error: np.ndarray
 
 
 def measure(block: np.ndarray, error: np.ndarray | None, floor: float, group: Group) -> Measure:
@@ -30,7 +34,9 @@ def measure(block: np.ndarray, error: np.ndarray | None, floor: float, group: Gr
     columns, lanes = block.shape[1:]
     totals = group.sum(_totals(block, block[:0] if error is None else error, floor, width(lanes)))
     trace = totals[columns] + _TINY
-    return Measure(totals[:columns], trace, totals[columns + 1] + totals[columns + 2] / trace)
+    return Measure(
+        totals[:columns], trace, totals[columns + 1] + totals[columns + 2] / trace, totals[columns + 1]
+    )
 
 
 @kernel

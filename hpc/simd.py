@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from hpc.jit import inlined
+
+# An intrinsic is defined by its code generator, whose signature is not the one that kernels call.
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 Width = tuple[int, ...]
 _CACHE_LINE = 64

@@ -14,15 +14,19 @@ from hpc.embedded.flows import Flows
 from hpc.engine import Engine
 from hpc.errors import SolveError
 from hpc.group import Group
+from hpc.methods import Method
 from hpc.methods.exponential import Exponential
 from hpc.methods.implicit import Implicit
 from hpc.network import Network
 from hpc.snapshot import Snapshot
 from hpc.space import Lattice, StateSpace
+from hpc.stationary import relaxation_time
+from hpc.stops import SAME_TIME
 from hpc.workspace import Plan, Workspace
 
 EngineName = Literal["embedded", "petsc"]
 _PROBE_STATES = 4000
+_FINE = Accuracy(step=1e-6, loss=1e-6)
 _INSTANTS, _ROUGH = np.array([1e-9, 2e-9]), Accuracy(step=0.1, loss=0.1)
 
 
@@ -52,9 +56,17 @@ class Solver:
         Spare lanes repeat the last set.
         """
         filled = parameters[np.minimum(np.arange(self.lanes), len(parameters) - 1)]
-        method = Implicit if self.band <= WIDEST_BAND else Exponential
-        plan = Plan(self.network, self.lattice, self._engine_class(), method, self.band, self.most_states)
-        return Driver(Workspace(plan, filled, float(times[-1]) or 1.0, accuracy, group), times).run()
+        return Driver(Workspace(self.plan(), filled, float(times[-1]) or 1.0, accuracy, group), times).run()
+
+    def relaxation_time(self, parameters: np.ndarray, group: Group, *, before_start: bool) -> float:
+        """For one parameter set (1, parameter), and the rates just before or just after t = 0. Collective."""
+        work = Workspace(self.plan(), parameters, 1.0, _FINE, group)
+        return relaxation_time(work, -SAME_TIME if before_start else SAME_TIME)
+
+    def is_steady(self, parameters: np.ndarray) -> bool:
+        """Whether the rates are the same at all times after 0."""
+        weights = self.network.weights.over_times(parameters, np.geomspace(SAME_TIME, 1 / SAME_TIME, 1000))
+        return not self.network.factors.varies_in_time and bool((weights == weights[0]).all())
 
     def compile(self) -> None:
         """Load this solver's kernels. numba's cache has no lock, so one rank does this before the rest."""
@@ -63,6 +75,10 @@ class Solver:
             with suppress(SolveError):
                 for snapshot in self.solve(self.typical[:1], _INSTANTS, _ROUGH, Group()):
                     snapshot.marginal(self.network.start[None])
+
+    def plan(self) -> Plan:
+        method: type[Method] = Implicit if self.band <= WIDEST_BAND else Exponential
+        return Plan(self.network, self.lattice, self._engine_class(), method, self.band, self.most_states)
 
     def _engine_class(self) -> type[Engine]:
         if self.engine == "embedded":

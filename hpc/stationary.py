@@ -1,4 +1,4 @@
-"""The stationary law and its exact sensitivities, by inverse iteration on a growing state space."""
+"""The stationary law with its exact sensitivities, and how fast cells relax to it."""
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from hpc.workspace import Workspace
 # One implicit Euler step spans this many of the fastest jumps; more would drown the last pivot in rounding.
 REACH = 1e11
 MOST_ITERATIONS = 30
+# The gap is sought among this many eigenvalues, those nearest this share of the fastest rate.
+MODES, SHIFT = 6, 1e-6
 _SLOT, _ONE = np.zeros(1, np.int64), np.ones(1)
 
 
@@ -32,8 +34,9 @@ def settle(work: Workspace, time: float) -> None:
         if found.error.max() <= tolerance:
             break
         core = work.core(block, found, rates, work.horizon, 0.01)
-        work.projection.widen(core, core, 1.5 if work.plan.method.costly is False else 0.8, 0.1, 1)
+        work.projection.widen(core, core, 0.8 if work.method.costly else 1.5, 0.1, 1)
         work.rebuild()
+        work.foresee([0, REACH / fastest].copy, frozen_at=time)
 
     # A second start, weighted so that no symmetry of the network can make it agree by accident.
     other = np.zeros_like(block)
@@ -42,7 +45,7 @@ def settle(work: Workspace, time: float) -> None:
     disagreement = work.group.sum(np.abs(other[:, 0] - block[:, 0]).sum(axis=0)).max()
     if not (converged and also_converged and disagreement <= 100 * tolerance):
         raise SolveError(
-            "the rates before t = 0 have no unique stationary law: where a cell ends up depends on where it "
+            f"the rates {'before' if time < 0 else 'after'} t = 0 have no unique stationary law: where a cell ends up depends on where it "
             "starts. Look for a reaction that cannot be undone, or start from fixed counts"
         )
 
@@ -56,3 +59,16 @@ def _iterate(work: Workspace, stages: Stages, block: np.ndarray, tolerance: floa
         if work.measure(block, block - previous).error.max() <= 0.01 * tolerance:
             return block, True
     return block, False
+
+
+def relaxation_time(work: Workspace, time: float) -> float:
+    """One over the spectral gap of the rates at `time`, in a workspace of one lane. Collective."""
+    try:
+        settle(work, time)
+        (rates,) = work.laws.at(np.array([time]))
+        if not (fastest := work.fastest(rates)):
+            return 0.0
+        decay_rates = np.sort(-work.engine.eigenvalues(rates, SHIFT * fastest, MODES).real)
+        return float(1 / decay_rates[1])
+    finally:
+        work.close()

@@ -60,7 +60,7 @@ class Tape(NamedTuple):
         return evaluate(*self, parameters, times, _NO_COUNTS, ON_TIME)
 
     def over_states(self, parameters: np.ndarray, counts: np.ndarray, time: float = 0.0) -> np.ndarray:
-        """Evaluate at `counts` (state, species; int32); returns (state, slot, lane)."""
+        """Evaluate at `counts` (state, species); returns (state, slot, lane)."""
         return evaluate(*self, parameters, np.array([time]), counts, ON_STATE)
 
 

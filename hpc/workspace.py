@@ -1,6 +1,7 @@
 """The block of a solve on its present state space, and the decisions to change that space."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from hpc.space.growth import Core, Projection, find_core
 LOSS_PER_STEP = 0.02
 # Most of what passes through a state comes back, so only this share of a step counts towards its importance.
 ESCAPING = 0.05
+# A solve of this many states in all lanes, or molecules, checks where it is heading.
+FIRST_FORECAST = 50_000
 
 
 class Plan(NamedTuple):
@@ -48,6 +51,7 @@ class Workspace:
         self.plan, self.network, self.parameters = plan, plan.network, parameters
         self.horizon, self.accuracy, self.group = horizon, accuracy, group
         self.most_states = self.most_local_states = 0
+        self.forecast_at = FIRST_FORECAST
         self.space = StateSpace.at_start(plan.network, plan.lattice, parameters, group)
         self.projection = Projection(self.space, *self._state_limit())
         block = np.zeros((len(self.space), self.network.columns, len(parameters)))
@@ -96,6 +100,30 @@ class Workspace:
     def fastest(self, rates: Rates) -> float:
         return rates.fastest(len(self.network.reactions), self.group)
 
+    def foresee(self, times: Callable[[], list[float]], *, frozen_at: float | None = None) -> None:
+        """Whenever the space has grown much, refuse it if the smooth spans between `times()` lead past its limit."""
+        projection = self.projection
+        if (
+            size := max(self.space.total * len(self.parameters), projection.highest.max())
+        ) < self.forecast_at:
+            return
+        from hpc.forecast import check_growth
+
+        self.forecast_at, limit = 8 * size, (projection.most_states, projection.limit_name)
+        for lane in np.sort(np.unique(self.parameters, axis=0, return_index=True)[1]):
+            check_growth(self.network, self.parameters[[lane]], self._ends(lane), times(), frozen_at, *limit)
+
+    def _ends(self, lane: int) -> np.ndarray:
+        """Of the states that are not rare in `lane`, those with the fewest and the most molecules."""
+        probability = self.method.block[:, 0, lane]
+        likely = self.space.counts[
+            probability >= self.accuracy.loss * self.group.max(probability.max(initial=0))
+        ]
+        likely = np.concatenate(
+            self.group.gather(likely[np.argsort(likely.sum(axis=1))[[0, -1] if len(likely) else []]])
+        )
+        return likely[np.argsort(likely.sum(axis=1))[[0, -1]]]
+
     def _allowance(self, size: float) -> float:
         return self.accuracy.loss * (size / self.horizon + LOSS_PER_STEP)
 
@@ -113,14 +141,16 @@ class Workspace:
         worth = importance(block, found.trace, self.accuracy.floor, rates, laws, ESCAPING * size)
         return Core(self.space, find_core(worth, share * self._allowance(size), self.group))
 
-    def snapshot(self, time: float, step_error: np.ndarray) -> Snapshot:
-        """`time` is where the laws are read for the slope."""
+    def snapshot(self, block: np.ndarray, time: float, step_error: np.ndarray) -> Snapshot:
+        """`block` is the method's own, or one that its last step passed. The slope reads the laws at `time`."""
 
         def slope() -> np.ndarray:
             self.method.restart()
-            return self.engine.apply(self.laws.at(np.array([time]))[0], self.method.block)
+            return self.engine.apply(self.laws.at(np.array([time]))[0], block)
 
-        lost = -self.held.sums
+        held = self.held if block is self.method.block else self.measure(block)
+        lost = -held.sums
         lost[0] += 1
-        sizes = self.most_states, self.most_local_states
-        return Snapshot(self.space, self.method.block, lost, step_error, self.held.trace, *sizes, slope)
+        return Snapshot(
+            self.space, block, lost, step_error, held.trace, self.most_states, self.most_local_states, slope
+        )

@@ -32,7 +32,10 @@ def main() -> int:
         errors.append(relative_error(found["fim"].values, exact["fim"].values).ravel())
         estimates.append(found["error_estimate"].values.ravel())
         if errors[-1].max() > study.solver.tolerance:
-            print(f"network {seed}: error {errors[-1].max():.2g}, estimate {estimates[-1][errors[-1].argmax()]:.2g}", flush=True)
+            print(
+                f"network {seed}: error {errors[-1].max():.2g}, estimate {estimates[-1][errors[-1].argmax()]:.2g}",
+                flush=True,
+            )
     error, estimate = np.concatenate(errors), np.concatenate(estimates)
     misses = np.count_nonzero(error > study.solver.tolerance)
     print(f"{len(error):,} matrices; {misses} miss the tolerance; largest error {error.max():.2g}")

@@ -75,7 +75,10 @@ def random_study(seed: int, *, largest_mean: float = 60, plain: bool = False) ->
             "parameters": parameters,
             "inputs": {"u": str(random.choice(INPUTS)).format(round(random.uniform(0.5, 6), 2))},
             "assays": {"count": assay},
-            "design": {"times": np.geomspace(0.03, 10, 40)[np.unique(random.integers(40, size=6))].tolist(), "seed": seed},
+            "design": {
+                "times": np.geomspace(0.03, 10, 40)[np.unique(random.integers(40, size=6))].tolist(),
+                "seed": seed,
+            },
             "solver": {"cache": False},
         }
     )

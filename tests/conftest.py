@@ -33,3 +33,13 @@ def shared():
 @pytest.fixture(scope="session")
 def configs():
     return Path(__file__).parents[1] / "configs"
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ADAPTIVE_OED_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(params=["embedded", pytest.param("petsc", marks=pytest.mark.petsc)])
+def engine(request):
+    return request.param

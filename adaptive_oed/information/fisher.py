@@ -40,7 +40,9 @@ class FisherSweep(Sweep[Fisher]):
         first = Accuracy(step=FIRST_STEP * self.tolerance, loss=FIRST_LOSS * self.tolerance)
         return refine(partial(self._attempt, parameters, group), first)
 
-    def _attempt(self, parameters: np.ndarray, group: Group, accuracy: Accuracy) -> tuple[list[Fisher], Excess]:
+    def _attempt(
+        self, parameters: np.ndarray, group: Group, accuracy: Accuracy
+    ) -> tuple[list[Fisher], Excess]:
         history = []
         for snapshot in self.model.solver.solve(parameters, self.times, accuracy, group):
             reads = [self._read(assay, snapshot, parameters, accuracy) for assay in self.model.observed]
@@ -51,7 +53,9 @@ class FisherSweep(Sweep[Fisher]):
         from_loss, from_steps = estimate_errors(evidence, self.times)
         lanes = zip(evidence.fim, from_loss + from_steps, evidence.lost[:, 0, :, 0].clip(0), strict=True)
         results = [Fisher(*lane, snapshot.most_states, snapshot.most_local_states) for lane in lanes]
-        return results, Excess(from_loss.max() / LOSS_SHARE / self.tolerance, from_steps.max() / STEP_SHARE / self.tolerance)
+        return results, Excess(
+            from_loss.max() / LOSS_SHARE / self.tolerance, from_steps.max() / STEP_SHARE / self.tolerance
+        )
 
     def _read(
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy

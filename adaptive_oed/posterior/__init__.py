@@ -38,11 +38,18 @@ def fit_posterior(study: Study, cells: Cells, pool: Pool, *, earlier: Posterior 
     require_unknowns(study)
     if not cells.total:
         raise InputError("the data hold no cells")
-    plain = Model(study, sensitivities=False)
-    modes = _find_modes(study, cells, plain, pool, earlier)
+    plain, model = Model(study, sensitivities=False), Model(study, sensitivities=True)
+    modes = _find_modes(study, cells, plain, model, pool, earlier)
+    rough = Likelihood(model, study, cells, tolerance=ROUGHNESS * study.solver.tolerance)
     likelihood = Likelihood(plain, study, cells)
     random = random_stream(study, Stream.SAMPLER)
-    chains = sample(Density(study, likelihood, pool), Mixture.around(modes.points), study.posterior, random)
+    chains = sample(
+        Density(study, likelihood, pool),
+        Density(study, rough, pool).expand,
+        Mixture.around(modes.points),
+        study.posterior,
+        random,
+    )
     failures = list(likelihood.failures)
     unexplained = likelihood.evaluate(natural_values(study, modes.points.scores[:1]), pool).unexplained[0]
     counts = [histogram.counts.sum() for histogram in likelihood.histograms]
@@ -53,8 +60,11 @@ def fit_posterior(study: Study, cells: Cells, pool: Pool, *, earlier: Posterior 
     return describe(study, chains, modes.points.scores, modes.lesser, fit, failures)
 
 
-def _find_modes(study: Study, cells: Cells, plain: Model, pool: Pool, earlier: Posterior | None) -> Modes:
-    model, rough = Model(study, sensitivities=True), ROUGHNESS * study.solver.tolerance
+def _find_modes(
+    study: Study, cells: Cells, plain: Model, model: Model, pool: Pool, earlier: Posterior | None
+) -> Modes:
+    """`plain` is `model` without its sensitivities."""
+    rough = ROUGHNESS * study.solver.tolerance
     # The best of many prior samples, and some others, in case the best all lie on one hill.
     count = study.posterior.starts
     screened = sobol_scores(study, SCREENED_PER_START * count)

@@ -27,7 +27,7 @@ def climb(density: Density, starts: np.ndarray, *, least_gain: float) -> Points:
             if not len(rows := np.flatnonzero(moving)):
                 break
             here = points.take(rows)
-            steps = np.array([_step(*point[2:], radii[row]) for row, *point in zip(rows, *here, strict=True)])
+            steps = np.array(list(map(_step, here.gradient, here.curvature, radii[rows])))
             steps /= np.maximum(
                 np.abs(steps * density.slopes(here.scores) * logarithmic).max(axis=1) / LONGEST_LOG_STEP, 1
             )[:, None]

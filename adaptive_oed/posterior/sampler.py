@@ -7,12 +7,13 @@ from typing import NamedTuple
 import emcee
 import numpy as np
 
+from adaptive_oed.posterior.density import Points
 from adaptive_oed.posterior.proposal import Mixture
 from adaptive_oed.progress import progress
 from adaptive_oed.study import PosteriorSettings
 
 ENSEMBLES = 2
-WARM_UP_STEPS = 12
+WARM_UPS, WARM_UP_STEPS = 2, 9
 FIRST_STEPS = 30
 MOST_R_HAT = 1.01
 # The share of steps that propose from the mixture. The rest, differential evolution, frees stuck walkers.
@@ -27,10 +28,12 @@ class Chains(NamedTuple):
 
     @property
     def effective_size(self) -> np.ndarray:
-        """From the spread of the walkers' means, which needs no window and sees a stuck walker."""
+        """The least for the mean and the two 5% tails. The spread of walkers' means sees a stuck walker."""
         walkers, draws = self.log_density.shape
-        between = self.scores.mean(axis=1).var(axis=0, ddof=1)
-        return walkers * np.minimum(self.scores.var(axis=(0, 1)) / between, draws)
+        low, high = np.quantile(self.scores, [0.05, 0.95], axis=(0, 1))
+        values = np.array([self.scores, self.scores <= low, self.scores >= high])
+        sizes = values.var(axis=(1, 2)) / values.mean(axis=2).var(axis=1, ddof=1)
+        return walkers * np.minimum(sizes.min(axis=0), draws)
 
     @property
     def r_hat(self) -> np.ndarray:
@@ -51,6 +54,7 @@ class Chains(NamedTuple):
 
 def sample(
     density: Callable[[np.ndarray], np.ndarray],
+    expand: Callable[[np.ndarray], Points],
     proposal: Mixture,
     settings: PosteriorSettings,
     random: np.random.Generator,
@@ -78,16 +82,17 @@ def sample(
 
     def refit(chains: Chains) -> Mixture:
         later = chains.scores[:, chains.scores.shape[1] // 3 :]
-        return proposal.refitted(later.reshape(-1, later.shape[2]), chains.effective_size.min(), random)
+        return proposal.refitted(later.reshape(-1, later.shape[2]), expand)
 
-    proposal = refit(run(WARM_UP_STEPS, "Warm-up"))
-    chains, spent, stage = run(FIRST_STEPS, "Posterior"), WARM_UP_STEPS + FIRST_STEPS, FIRST_STEPS
+    for _ in range(WARM_UPS):
+        proposal = refit(run(WARM_UP_STEPS, "Warm-up"))
+    chains, spent, stage = run(FIRST_STEPS, "Posterior"), WARM_UPS * WARM_UP_STEPS + FIRST_STEPS, FIRST_STEPS
     while not chains.converged(settings) and spent < settings.max_steps:
         length = chains.scores.shape[1]
         # Steps for one independent draw. The longer a stage has had to learn, the slower it may be.
         slowness = ENSEMBLES * walkers * length / chains.effective_size.min()
-        if slowness > stage / 3 and spent + 4 * length < settings.max_steps:
-            proposal, stage = refit(chains), 2 * max(stage, length)
+        if slowness > stage / 2 and spent + 4 * length < settings.max_steps:
+            proposal, stage = refit(chains), 2 * stage
             chains, steps = run(stage, "Posterior"), stage
         else:
             wanted = length * (settings.effective_samples / chains.effective_size.min() - 1)

@@ -5,7 +5,7 @@ import numpy as np
 from hpc.embedded.banded import BandedStages
 from hpc.embedded.chebyshev import ChebyshevSeries
 from hpc.embedded.flows import Flows, apply_flows
-from hpc.embedded.sparse import SparseStages
+from hpc.embedded.sparse import SparseStages, nearest_eigenvalues
 from hpc.engine import Series, Stages
 from hpc.rates import Rates
 from hpc.simd import width
@@ -27,6 +27,9 @@ class EmbeddedEngine:
 
     def series(self) -> Series:
         return ChebyshevSeries(self.flows, self.space.network)
+
+    def eigenvalues(self, rates: Rates, shift: float, count: int) -> np.ndarray:
+        return nearest_eigenvalues(self.flows, rates, shift, count)
 
     def close(self) -> None:
         """Garbage collection frees everything."""

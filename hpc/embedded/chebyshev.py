@@ -14,7 +14,7 @@ from hpc.network import Network
 from hpc.rates import Rates
 from hpc.simd import Width, aligned, at, fma, load, splat, store, width
 
-_PREVIOUS, _CURRENT, _SUM = range(3)
+_PREVIOUS, _CURRENT, _SUMS = range(3)
 _OPEN, _STEP, _ADD = range(3)
 _SCALAR = width(1)
 _LEAST_LAG = 128
@@ -47,33 +47,27 @@ class ChebyshevSeries:
             panel.ratios /= leads[:, None]
         return fastest
 
-    def begin(self, block: np.ndarray, coefficient: float) -> None:
-        self.first_coefficient = coefficient
+    def begin(self, block: np.ndarray, coefficients: np.ndarray) -> None:
+        self.opening = True
         for panel in self.panels:
-            _begin(block, panel.columns.start, panel.used, panel.p, panel.s)
+            panel.reserve(len(coefficients))
+            _begin(block, panel.columns.start, panel.used, coefficients, panel.p, panel.s)
 
     def extend(self, coefficients: np.ndarray) -> float:
+        coefficients = np.ascontiguousarray(coefficients)
         for panel in self.panels:
             matrix = *self.inflows, self.values, self.diagonal, panel.ratios, panel.drains
             size = _extend(
-                matrix,
-                panel.p,
-                panel.s,
-                coefficients,
-                self.first_coefficient,
-                self.lag,
-                panel.used > 0,
-                panel.lanes,
+                matrix, panel.p, panel.s, coefficients, self.opening, self.lag, panel.used > 0, panel.lanes
             )
-        self.first_coefficient = -1.0
+        self.opening = False
         return size
 
-    def result(self) -> np.ndarray:
-        block = np.empty((self.states, self.columns, 1))
-        block[:, 0, 0] = self.panels[0].p[_SUM]
+    def results(self) -> np.ndarray:
+        blocks = np.empty((len(self.panels[0].p) - _SUMS, self.states, self.columns, 1))
         for panel in self.panels:
-            block[:, panel.columns, 0] = panel.s[_SUM, :, : panel.used]
-        return block
+            _gather(panel.p, panel.s, panel.columns.start, panel.used, blocks)
+        return blocks
 
 
 class _Panel:
@@ -82,10 +76,15 @@ class _Panel:
     def __init__(self, states: int, columns: slice) -> None:
         self.columns, self.used = columns, columns.stop - columns.start
         self.lanes = width(4 if self.used <= 4 else 8)
-        self.p = np.empty((3, states))
-        self.s = aligned(3, states, len(self.lanes))
+        self.p = self.s = np.empty(0)
         self.drains = aligned(states, len(self.lanes))
         self.ratios = np.empty(0)
+
+    def reserve(self, sums: int) -> None:
+        """Make `p` and `s` hold two terms and then `sums` sums."""
+        if len(self.p) != _SUMS + sums:
+            self.p = np.empty((_SUMS + sums, len(self.drains)))
+            self.s = aligned(_SUMS + sums, *self.drains.shape, fill=np.empty)
 
 
 @kernel
@@ -146,11 +145,24 @@ def _assemble_drains(
 
 
 @kernel
-def _begin(block: np.ndarray, first: int, used: int, p: np.ndarray, s: np.ndarray) -> None:
-    for state in range(len(block)):
-        p[_CURRENT, state] = block[state, 0, 0]
-        for lane in range(used):
-            s[_CURRENT, state, lane] = block[state, first + lane, 0]
+def _begin(
+    block: np.ndarray, first: int, used: int, shares: np.ndarray, p: np.ndarray, s: np.ndarray
+) -> None:
+    for slot in range(_CURRENT, len(p)):
+        share = 1.0 if slot == _CURRENT else shares[slot - _SUMS]
+        for state in range(len(block)):
+            p[slot, state] = share * block[state, 0, 0]
+            for lane in range(s.shape[2] if used else 0):
+                s[slot, state, lane] = share * block[state, first + lane, 0] if lane < used else 0.0
+
+
+@kernel
+def _gather(p: np.ndarray, s: np.ndarray, first: int, used: int, blocks: np.ndarray) -> None:
+    for own in range(len(blocks)):
+        for state in range(p.shape[1]):
+            blocks[own, state, 0, 0] = p[_SUMS + own, state]
+            for lane in range(used):
+                blocks[own, state, first + lane, 0] = s[_SUMS + own, state, lane]
 
 
 @kernel
@@ -159,27 +171,25 @@ def _extend(
     p: np.ndarray,
     s: np.ndarray,
     coefficients: np.ndarray,
-    first_coefficient: float,
+    opening: bool,
     lag: int,
     sensitive: bool,
     lanes: Width,
 ) -> float:
-    """T_(k+1) = 2X·T_k − T_(k−1), written over T_(k−1). A `first_coefficient` of at least 0 opens a series.
+    """T_(k+1) = 2X·T_k − T_(k−1), written over T_(k−1), except that T_1 = X·T_0 in an `opening` call.
 
     The products run together as a wave, each `lag` states behind the last, so that they share the cache.
     """
-    states = p.shape[1]
-    for front in range(0, states + (len(coefficients) - 1) * lag, lag):
-        for k in range(len(coefficients)):
+    states, terms = p.shape[1], coefficients.shape[1]
+    sum_p, sum_s = p[_SUMS:], s[_SUMS:]
+    for front in range(0, states + (terms - 1) * lag, lag):
+        for k in range(terms):
             rows = max(front - k * lag, 0), min(front - (k - 1) * lag, states)
             old, new = k % 2, 1 - k % 2
-            vectors = p[old], p[new], p[_SUM], s[old], s[new], s[_SUM]
-            if k == 0 and first_coefficient >= 0:
-                mode, shares = _OPEN, (0.0, first_coefficient, 0.0)
-            else:
-                # Three terms are at hand in each product, so only every third one touches the sum.
-                mode = _ADD if k % 3 == 2 else _STEP
-                shares = coefficients[k - 2], coefficients[k - 1], coefficients[k]
+            vectors = p[old], p[new], sum_p, s[old], s[new], sum_s
+            # Three terms are at hand in each product, so only every third one touches the sums.
+            mode = _OPEN if opening and k == 0 else _ADD if k % 3 == 2 else _STEP
+            shares = coefficients[:, max(k - 2, 0) :]
             if sensitive:
                 _multiply(matrix, vectors, rows, mode, shares, True, lanes)
             else:
@@ -196,7 +206,7 @@ def _multiply(
     vectors: tuple[np.ndarray, ...],
     rows: tuple[int, int],
     mode: int,
-    shares: tuple[float, float, float],
+    shares: np.ndarray,
     sensitive: bool,
     lanes: Width,
 ) -> None:
@@ -236,20 +246,20 @@ def _multiply(
 def _recur(
     old: np.ndarray,
     current: np.ndarray,
-    total: np.ndarray,
+    sums: np.ndarray,
     place: int,
     product: Any,
     mode: int,
-    shares: tuple[float, float, float],
+    shares: np.ndarray,
     lanes: Width,
 ) -> None:
     if mode == _OPEN:
         store(old, place, splat(0.5, lanes) * product)
-        store(total, place, splat(shares[1], lanes) * load(current, place, lanes))
         return
     oldest = load(old, place, lanes)
     store(old, place, product - oldest)
-    if mode == _ADD:
-        added = fma(splat(shares[0], lanes), oldest, load(total, place, lanes))
-        added = fma(splat(shares[1], lanes), load(current, place, lanes), added)
-        store(total, place, fma(splat(shares[2], lanes), product - oldest, added))
+    for own in range(len(shares) if mode == _ADD else 0):
+        slot = own * old.size + place
+        added = fma(splat(shares[own, 0], lanes), oldest, load(sums, slot, lanes))
+        added = fma(splat(shares[own, 1], lanes), load(current, place, lanes), added)
+        store(sums, slot, fma(splat(shares[own, 2], lanes), product - oldest, added))

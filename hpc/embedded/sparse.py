@@ -1,6 +1,8 @@
-"""Implicit stages by SuperLU, for generators that are not banded."""
+"""Implicit stages by SuperLU, and eigenvalues by ARPACK, for one lane."""
 
 import numpy as np
+from scipy.sparse import csc_array, csr_array, eye_array
+from scipy.sparse.linalg import eigs, splu
 
 from hpc.embedded.flows import Flows, apply_flows
 from hpc.engine import ColumnStages
@@ -9,24 +11,33 @@ from hpc.rates import Rates
 from hpc.simd import width
 
 
+def _matrix(flows: Flows, rates: Rates) -> csc_array:
+    """The generator A."""
+    starts, sources, terms, _ = flows
+    states = len(starts) // 2
+    signs = np.repeat(np.tile([-1.0, 1.0], states), np.diff(starts))
+    values = signs * rates.weights[terms, 0, 0] * rates.factors[sources, terms, 0]
+    return csr_array((values, sources, starts[::2]), (states, states)).tocsc()
+
+
+def nearest_eigenvalues(flows: Flows, rates: Rates, shift: float, count: int) -> np.ndarray:
+    matrix = _matrix(flows, rates)
+    # ARPACK cannot find all of a matrix's eigenvalues.
+    if matrix.shape[0] <= count + 1:
+        return np.linalg.eigvals(matrix.toarray())
+    return eigs(matrix, count, sigma=shift, v0=np.linspace(1, 2, matrix.shape[0]), return_eigenvectors=False)
+
+
 class SparseStages(ColumnStages):
     def __init__(self, flows: Flows, network: Network, slots: int) -> None:
         self.flows = flows
         super().__init__(slots, len(flows.starts) // 2, network.columns)
 
     def factorise(self, rates: Rates, scale: float) -> None:
-        from scipy.sparse import csr_array, eye_array
-        from scipy.sparse.linalg import splu
-
-        starts, sources, terms, _ = self.flows
-        self.rates, states = Rates(rates.weights * scale, rates.factors), self.blocks.shape[1]
-        signs = np.repeat(np.tile([-1.0, 1.0], states), np.diff(starts))
-        values = signs * self.rates.weights[terms, 0, 0] * rates.factors[sources, terms, 0]
-        matrix = eye_array(states) - csr_array((values, sources, starts[::2]), (states, states), copy=True)
+        self.rates = Rates(rates.weights * scale, rates.factors)
+        matrix = eye_array(self.blocks.shape[1], format="csc") - _matrix(self.flows, self.rates)
         # Column diagonal dominance makes pivoting needless, which keeps the ordering's low fill.
-        self.factors = splu(
-            matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-        )
+        self.factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
     def solve_columns(self, sides: np.ndarray) -> np.ndarray:
         return self.factors.solve(sides)

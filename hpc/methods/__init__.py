@@ -1,6 +1,6 @@
 """Time-stepping methods, written once over the operations of an engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -19,12 +19,14 @@ class Trial(NamedTuple):
         error: An estimate of the local error, or None where there is none to speak of.
         rates: The generator at the end of the step.
         longest: The longest step worth trying next.
+        passed: The blocks at the marks within the step.
     """
 
     block: np.ndarray | None
     error: np.ndarray | None
     rates: Rates
     longest: float = np.inf
+    passed: Sequence[np.ndarray] = ()
 
 
 class Method(Protocol):
@@ -39,8 +41,8 @@ class Method(Protocol):
 
     def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None: ...
 
-    def attempt(self, rates_at: RatesAt, size: float) -> Trial:
-        """Try a step; `rates_at` takes fractions of it."""
+    def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray) -> Trial:
+        """Try a step; `rates_at` and `marks` are in fractions of it. Marks come only after a trial without error."""
 
     def accept(self) -> None:
         """Make the last trial's result the current block."""

@@ -19,7 +19,7 @@ TERMS_AT_ONCE = 6
 AIMED_HUMP = 1e3
 SURE_REACH = 20.0
 _MAGNUS = np.array([[3, 4, -1], [-1, 4, 3]]) / 6
-_QUARTERS = np.linspace(0, 1, 5)
+_QUARTERS, _WHOLE = np.linspace(0, 1, 5), np.ones(1)
 # Halving the step divides the error by 16 in theory, but by much less where rates are stiff.
 _ERROR_SHARE = 1 / 4
 
@@ -42,37 +42,40 @@ class Exponential:
     def accept(self) -> None:
         self.block = self.result
 
-    def attempt(self, rates_at: RatesAt, size: float) -> Trial:
-        rates = rates_at(_QUARTERS)
-        self.longest, error = np.inf, None
+    def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray) -> Trial:
+        rates, self.longest = rates_at(np.concatenate([_QUARTERS, marks])), np.inf
+        end = rates[len(_QUARTERS) - 1]
         try:
-            if not self.group.max(any(not rates[0].equals(later) for later in rates[1:])):
-                self.result = self._exponential(rates[0], size, self.block)
-            else:
-                self.result = self._magnus(rates[2:], size / 2, self._magnus(rates[:3], size / 2, self.block))
-                error = (self.result - self._magnus(rates[::2], size, self.block)) * _ERROR_SHARE
-                self.longest *= 2
+            if not self.group.max(any(not end.equals(other) for other in rates)):
+                *passed, self.result = self._exponential(end, size, np.append(marks, 1), self.block)
+                return Trial(self.result, None, end, self.longest, passed)
+            if len(marks):
+                return Trial(None, None, end, size * marks[0])
+            self.result = self._magnus(rates[2:], size / 2, self._magnus(rates[:3], size / 2, self.block))
+            error = (self.result - self._magnus(rates[::2], size, self.block)) * _ERROR_SHARE
+            return Trial(self.result, error, end, 2 * self.longest)
         except _Swelled:
-            return Trial(None, None, rates[-1], size / 2)
-        return Trial(self.result, error, rates[-1], self.longest)
+            return Trial(None, None, end, size / 2)
 
     def _magnus(self, rates: list[Rates], size: float, block: np.ndarray) -> np.ndarray:
         # Of a term's weight and factor only one varies in time, so each can be averaged alone.
         for shares in _MAGNUS:
             mean = Rates(*(_average(shares, parts) for parts in zip(*rates, strict=True)))
-            block = self._exponential(mean, size / 2, block)
+            (block,) = self._exponential(mean, size / 2, _WHOLE, block)
         return block
 
-    def _exponential(self, rates: Rates, size: float, block: np.ndarray) -> np.ndarray:
+    def _exponential(self, rates: Rates, size: float, fractions: np.ndarray, block: np.ndarray) -> np.ndarray:
+        """exp(f·size·G)·block for each of the ascending `fractions`, which end at 1. All share their terms."""
         if not (self.loaded and self.loaded[0] is rates):
             self.loaded = rates, self.series.load(rates)
         reach = self.loaded[1] * size
-        coefficients = _coefficients(reach, self.precision)
-        self.series.begin(block, coefficients[0] / 2)
-        hump, last = 1.0, 1.0
-        for start in range(1, len(coefficients) - TERMS_AT_ONCE, TERMS_AT_ONCE):
+        coefficients = _coefficients(reach * fractions, self.precision)
+        self.series.begin(block, coefficients[:, 0] / 2)
+        hump = last = 1.0
+        for start in range(1, coefficients.shape[1] - TERMS_AT_ONCE, TERMS_AT_ONCE):
             end = start + TERMS_AT_ONCE
-            term = max(self.series.extend(coefficients[start:end]), 1.0) * coefficients[end]
+            swelling = max(self.series.extend(coefficients[:, start:end]), 1.0)
+            term = swelling * coefficients[-1, end]
             hump = max(hump, term)
             if not term * np.finfo(float).eps < self.precision:
                 break
@@ -80,26 +83,27 @@ class Exponential:
             if term < self.precision * (1 - (term / last) ** (1 / TERMS_AT_ONCE)):
                 growth = math.log(AIMED_HUMP) / max(math.log(hump), 1e-3)
                 self.longest = min(self.longest, size * max(growth, SURE_REACH / reach))
-                return self.series.result()
+                return self.series.results()
             last = term
         raise _Swelled
 
 
 @kernel
-def _coefficients(reach: float, precision: float) -> np.ndarray:
-    """2 e^(−reach) I_k(reach), for enough k to outlast terms that swell."""
-    coefficients = np.ones(int(2.5 * math.sqrt(-2 * reach * math.log(precision))) + 6 * TERMS_AT_ONCE)
-    # Miller's backward recurrence for I_k/I_(k−1), normalised by the series of exp(0) = 1.
-    ratio = 0.0
-    for k in range(len(coefficients) - 1, 0, -1):
-        coefficients[k] = ratio = reach / (2 * k + reach * ratio)
-    total = 0.5
-    for k in range(1, len(coefficients)):
-        coefficients[k] *= coefficients[k - 1]
-        total += coefficients[k]
-    for k in range(len(coefficients)):
-        coefficients[k] /= total
-    return coefficients
+def _coefficients(reaches: np.ndarray, precision: float) -> np.ndarray:
+    """2 e^(−reach) I_k(reach) as (reach, k), for enough k to outlast terms that swell."""
+    terms = int(2.5 * math.sqrt(-2 * reaches[-1] * math.log(precision))) + 6 * TERMS_AT_ONCE
+    table = np.ones((len(reaches), terms))
+    for row in range(len(reaches)):
+        # Miller's backward recurrence for I_k/I_(k−1), normalised by the series of exp(0) = 1.
+        reach, ratio, total = reaches[row], 0.0, 0.5
+        for k in range(terms - 1, 0, -1):
+            table[row, k] = ratio = reach / (2 * k + reach * ratio)
+        for k in range(1, terms):
+            table[row, k] *= table[row, k - 1]
+            total += table[row, k]
+        for k in range(terms):
+            table[row, k] /= total
+    return table
 
 
 def _average(shares: np.ndarray, arrays: tuple[np.ndarray, ...]) -> np.ndarray:

@@ -79,7 +79,7 @@ class Implicit:
     def restart(self) -> None:
         self.slope_scale = None
 
-    def attempt(self, rates_at: RatesAt, size: float) -> Trial:
+    def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray) -> Trial:
         stages, slots = self.stages, self.slots
         rates = rates_at(NODES)
         if self.slope_scale is None:

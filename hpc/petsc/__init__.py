@@ -5,6 +5,7 @@ import numpy as np
 from hpc.engine import Series, Stages
 from hpc.petsc.generator import Generator
 from hpc.petsc.series import PetscSeries
+from hpc.petsc.spectrum import nearest_eigenvalues
 from hpc.petsc.stages import PetscStages
 from hpc.rates import Rates
 from hpc.space import StateSpace
@@ -28,6 +29,9 @@ class PetscEngine:
 
     def series(self) -> Series:
         return PetscSeries(self.generator)
+
+    def eigenvalues(self, rates: Rates, shift: float, count: int) -> np.ndarray:
+        return nearest_eigenvalues(self.generator, rates, shift, count)
 
     def close(self) -> None:
         self.generator.owned.close()

@@ -8,7 +8,8 @@ from hpc.rates import Rates
 
 class PetscSeries:
     def __init__(self, generator: Generator) -> None:
-        self.generator, self.sum = generator, Columns(generator)
+        self.generator = generator
+        self.sums: list[Columns] = []
         self.previous, self.current = generator.columns
 
     def load(self, rates: Rates) -> float:
@@ -17,13 +18,15 @@ class PetscSeries:
         self.generator.assemble(rates, 2 / fastest, 2)
         return fastest
 
-    def begin(self, block: np.ndarray, coefficient: float) -> None:
+    def begin(self, block: np.ndarray, coefficients: np.ndarray) -> None:
+        self.sums += [Columns(self.generator) for _ in range(len(coefficients) - len(self.sums))]
+        self.active, self.opening = self.sums[: len(coefficients)], True
         self.current.write(block)
-        self.sum.write(coefficient * block)
-        self.opening = True
+        for total, coefficient in zip(self.active, coefficients, strict=True):
+            total.write(coefficient * block)
 
     def extend(self, coefficients: np.ndarray) -> float:
-        for k in range(len(coefficients)):
+        for k in range(coefficients.shape[1]):
             product = self.generator.multiply(self.current).flat
             if self.opening:
                 self.previous.flat.axpby(0.5, 0, product)
@@ -32,8 +35,9 @@ class PetscSeries:
                 self.previous.flat.aypx(-1, product)
             self.previous, self.current = self.current, self.previous
             if k % 2:
-                self.sum.flat.maxpy(coefficients[k - 1 : k + 1], [self.previous.flat, self.current.flat])
+                for total, own in zip(self.active, coefficients, strict=True):
+                    total.flat.maxpy(own[k - 1 : k + 1], [self.previous.flat, self.current.flat])
         return self.generator.space.group.sum(np.abs(self.current.array[0]).sum())
 
-    def result(self) -> np.ndarray:
-        return self.sum.read()
+    def results(self) -> np.ndarray:
+        return np.array([total.read() for total in self.active])

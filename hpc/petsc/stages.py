@@ -1,5 +1,7 @@
 """Implicit stages by a PETSc linear solver."""
 
+from typing import Any
+
 import numpy as np
 
 from hpc.engine import ColumnStages
@@ -9,28 +11,28 @@ from hpc.petsc.library import PREFIX, PETSc
 from hpc.rates import Rates
 
 
-def linear_solver(generator: Generator) -> "PETSc.KSP":
-    """A solver for `generator.matrix`: direct where PETSc has a factorisation, else its default Krylov method."""
-    solver = generator.own(PETSc.KSP().create(generator.comm))
-    solver.setOptionsPrefix(PREFIX)
-    solver.setOperators(generator.matrix.petsc)
-    solver.setTolerances(rtol=1e-13)
-    packages = [name for name in ("mumps", "superlu_dist") if PETSc.Sys.hasExternalPackage(name)]
-    if generator.space.group.size == 1:
-        packages = ["petsc"]
-    if packages:
+def prefer_direct(solver: Any, ranks: int) -> None:
+    """Make a KSP direct if PETSc has an LU for this many ranks, and otherwise tighten its Krylov method."""
+    parallel = [name for name in ("mumps", "superlu_dist") if PETSc.Sys.hasExternalPackage(name)]
+    if packages := ["petsc"] if ranks == 1 else parallel:
         solver.setType("preonly")
         solver.getPC().setType("lu")
         solver.getPC().setFactorSolverType(packages[0])
-    solver.setFromOptions()
-    return solver
+    else:
+        solver.setType("gmres")
+        solver.getPC().setType("bjacobi")
+    solver.setTolerances(rtol=1e-13)
 
 
 class PetscStages(ColumnStages):
     def __init__(self, generator: Generator, slots: int) -> None:
         states, columns = len(generator.space), generator.space.network.columns
         super().__init__(slots, states, columns)
-        self.generator, self.solver = generator, linear_solver(generator)
+        self.generator, self.solver = generator, generator.own(PETSc.KSP().create(generator.comm))
+        self.solver.setOptionsPrefix(PREFIX)
+        self.solver.setOperators(generator.matrix.petsc)
+        prefer_direct(self.solver, generator.space.group.size)
+        self.solver.setFromOptions()
         self.side, self.solution = generator.vector(np.zeros(states)), generator.vector(np.zeros(states))
         self.fed = generator.vector(np.zeros((columns, states)))
 

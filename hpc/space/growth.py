@@ -101,9 +101,9 @@ class Projection:
         self.space = space = old.with_keys(keys)
         if space.total > self.most_states:
             raise self._too_large(space.counts)
-        lowest, highest = group.max(extent(space.counts))
-        space.lattice.check(space.network, highest)
-        self.widths = highest + lowest
+        lowest, self.highest = group.max(extent(space.counts))
+        space.lattice.check(space.network, self.highest)
+        self.widths = self.highest + lowest
         self.layers = space.distances(space.adopt(old, core.chosen.astype(float)) > 0)
 
     def _too_large(self, counts: np.ndarray) -> TooLargeError:

@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from studies import birth_death, birth_death_mean, lognormal, make_study, poisson_information
+
+from adaptive_oed import read_cells
+from adaptive_oed.likelihood import Likelihood, outlier_law
+from adaptive_oed.model import Model
+from hpc.ranks import Pool
+
+
+def evaluate(study, frame, theta):
+    likelihood = Likelihood(Model(study, sensitivities=True), study, read_cells(study, [frame]))
+    return likelihood.evaluate(np.array(theta, float), Pool())
+
+
+def exact(frame, birth, decay):
+    chances = stats.poisson.pmf(frame["rna"], birth_death_mean(birth, decay, frame["time"]))
+    return np.log((1 - 1e-4) * chances + 1e-4 * outlier_law(frame[["rna"]].to_numpy())).sum()
+
+
+def test_the_outlier_law_is_normalised():
+    assert outlier_law(np.arange(10**7)[:, None]).sum() == pytest.approx(1, abs=2e-5)
+
+
+def test_value_gradient_and_information(engine):
+    times = np.repeat([0.7, 3, 9], 3000)
+    frame = pd.DataFrame(
+        {"time": times, "rna": np.random.default_rng(0).poisson(birth_death_mean(10, 0.5, times))}
+    )
+    theta = np.array([[10, 0.5], [10.3, 0.49], [9.6, 0.5]])
+    found = evaluate(birth_death(engine=engine), frame, theta)
+    assert found.value == pytest.approx([exact(frame, *row) for row in theta], abs=0.1)
+    slopes = [
+        (exact(frame, *theta[1] + step) - exact(frame, *theta[1] - step)) / 2e-6
+        for step in 1e-6 * np.diag(theta[1])
+    ]
+    assert found.gradient[1] == pytest.approx(slopes, rel=1e-3)
+    information = 3000 * poisson_information(lambda k, g: birth_death_mean(k, g, [0.7, 3, 9]), theta[0]).sum(
+        axis=0
+    )
+    assert found.information[0] == pytest.approx(information, rel=5e-3)
+
+
+def test_impossible_cells_are_counted_and_keep_their_normalised_weight():
+    frame = pd.DataFrame({"time": [0, 0, 0, 2, 2], "rna": [0, 28, 3, 12, 1_000_000]})
+    found = evaluate(birth_death(), frame, [[10, 0.5]])
+    assert found.value[0] == pytest.approx(exact(frame, 10, 0.5), abs=0.01)
+    assert found.unexplained[0].tolist() == [2, 1]
+
+
+def test_two_observed_species():
+    study = make_study(
+        {"-> A": "k", "-> B": "2"}, {"A": 0, "B": 0}, {"k": lognormal(3)}, [1], observe=["B", "A"]
+    )
+    frame = pd.DataFrame({"time": 1, "A": [0, 5, 2, 2], "B": [1, 0, 4, 1]})
+    expected = stats.poisson.logpmf(frame["A"], 3).sum() + stats.poisson.logpmf(frame["B"], 2).sum()
+    assert evaluate(study, frame, [[3]]).value[0] == pytest.approx(expected, abs=0.01)
+
+
+def test_a_parameter_set_that_is_no_model_does_not_spoil_its_batch():
+    frame = pd.DataFrame({"time": [1, 2], "rna": [7, 12]})
+    found = evaluate(birth_death(), frame, [[10, 0.5], [-1, 0.5], [12, 0.5]])
+    assert found.value == pytest.approx([exact(frame, 10, 0.5), -np.inf, exact(frame, 12, 0.5)], abs=0.01)
