@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from adaptive_oed.study import *  # noqa: F403
 
 _EXPORTS = {
-    "api": "design_experiment fisher_information fit simulate_cells solve",
+    "api": "compare_moments design_experiment fisher_information fit prior_sensitivity score_schedule "
+    "simulate_cells solve sweep_parameter verify_design",
     "campaign": "Campaign",
     "data": "read_cells",
     "design": "design_table",

@@ -5,6 +5,7 @@ collective over `comm`, by default the whole MPI job: rank 0 alone reads and wri
 the result or the error. Bad input raises `InputError`.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -16,9 +17,10 @@ from adaptive_oed.data.deliveries import read_deliveries, refuse_repeats
 from adaptive_oed.distributions import label_solutions, solve_conditions
 from adaptive_oed.information import compute_information
 from adaptive_oed.laboratory import draw_cells
-from adaptive_oed.outputs import save_design, save_fit
+from adaptive_oed.outputs import save_design, save_design_table, save_fit, save_result
 from adaptive_oed.planning import plan_experiment
 from adaptive_oed.posterior import Posterior, fit_posterior
+from adaptive_oed.report import judging
 from adaptive_oed.running import run
 from adaptive_oed.storage import PathLike, check_writable, replacing, save_netcdf
 from adaptive_oed.study import Study, StudySource, load_study
@@ -103,16 +105,108 @@ def fit(
     output: PathLike | None = None,
     comm: Any = None,
 ) -> Posterior:
-    """The posterior given the cells of files or frames. `time`, `condition` and `assay` supply missing columns."""
+    """The posterior given the cells of files or frames. The labels stand in for missing columns."""
 
     def work(pool: Pool) -> Posterior:
         loaded = _prepare(study, output, directory=True)
         deliveries = read_deliveries(loaded, sources, time=time, condition=condition, assay=assay)
         refuse_repeats(deliveries, {}, Cells())
-        posterior = fit_posterior(loaded, combine([delivery.cells for delivery in deliveries]), pool)
+        cells = combine([delivery.cells for delivery in deliveries])
+        loaded.require_single_cells(snapshot.assay for snapshot in cells.snapshots)
+        posterior = fit_posterior(loaded, cells, pool)
         if output:
             save_fit(posterior, loaded, output)
         return posterior
+
+    return run(comm, work)
+
+
+def score_schedule(
+    study: StudySource, design: TableSource, *, output: PathLike | None = None, comm: Any = None
+) -> xr.Dataset:
+    """A design table or its CSV file against optimal, uniform and random designs, on fresh prior samples."""
+    from adaptive_oed.scoring import score_on_fresh_samples
+
+    def work(pool: Pool) -> xr.Dataset:
+        loaded = _prepare(study, output, directory=True)
+        score = score_on_fresh_samples(loaded, read_schedule(loaded, design), pool)
+        if output:
+            save_result(score, judging.score_summary(score), loaded, output, "score")
+        return score
+
+    return run(comm, work)
+
+
+def verify_design(
+    study: StudySource,
+    design: TableSource,
+    *,
+    data_sets: int = 200,
+    output: PathLike | None = None,
+    comm: Any = None,
+) -> xr.Dataset:
+    """The spread of maximum-likelihood fits to simulated data sets, against the inverse information."""
+    from adaptive_oed.verification import verify_schedule
+
+    def work(pool: Pool) -> xr.Dataset:
+        loaded = _prepare(study, output, directory=True)
+        result = verify_schedule(loaded, read_schedule(loaded, design), pool, data_sets=data_sets)
+        if output:
+            save_result(result, judging.verification_summary(result), loaded, output, "verify")
+        return result
+
+    return run(comm, work)
+
+
+def prior_sensitivity(study: StudySource, *, output: PathLike | None = None, comm: Any = None) -> xr.Dataset:
+    """Each alternative prior's best design, its efficiency under the others, and the most robust design."""
+    from adaptive_oed.sensitivity import vary_prior
+
+    def work(pool: Pool) -> xr.Dataset:
+        loaded = _prepare(study, output, directory=True)
+        result = vary_prior(loaded, pool)
+        if output:
+            summary = judging.prior_sensitivity_summary(result)
+            save_result(result, summary, loaded, output, "prior_sensitivity")
+            save_design_table(result.sel(design="robust"), output)
+        return result
+
+    return run(comm, work)
+
+
+def sweep_parameter(
+    study: StudySource,
+    parameter: str,
+    values: Sequence[float],
+    *,
+    design: TableSource | None = None,
+    output: PathLike | None = None,
+    comm: Any = None,
+) -> xr.Dataset:
+    """The precision of the best design, or of a given one, at each value of a known parameter."""
+    from adaptive_oed.sensitivity import vary_parameter
+
+    def work(pool: Pool) -> xr.Dataset:
+        loaded = _prepare(study, output, directory=True)
+        schedule = None if design is None else read_schedule(loaded, design)
+        sweep = vary_parameter(loaded, parameter, values, schedule, pool)
+        if output:
+            save_result(sweep, judging.sweep_summary(sweep), loaded, output, "sweep")
+        return sweep
+
+    return run(comm, work)
+
+
+def compare_moments(study: StudySource, *, output: PathLike | None = None, comm: Any = None) -> xr.Dataset:
+    """Distributions against moments and the linear-noise approximation, at the nominal values."""
+    from adaptive_oed.comparison import compare_methods
+
+    def work(pool: Pool) -> xr.Dataset:
+        loaded = _prepare(study, output, directory=True)
+        result = compare_methods(loaded, pool)
+        if output:
+            save_result(result, judging.comparison_summary(result), loaded, output, "compare")
+        return result
 
     return run(comm, work)
 

@@ -1,4 +1,4 @@
-"""The files that a design, a fit and a campaign leave."""
+"""The files that the commands leave."""
 
 from pathlib import Path
 from typing import Any
@@ -9,15 +9,14 @@ from adaptive_oed.data import write_table
 from adaptive_oed.design import design_table
 from adaptive_oed.posterior.result import Posterior
 from adaptive_oed.report import campaign_summary, design_summary, fit_summary
+from adaptive_oed.report.summary import Summary
 from adaptive_oed.storage import PathLike, replacing, save_netcdf, save_text
 from adaptive_oed.study import Study
 
 
 def save_design(design: xr.Dataset, study: Study, directory: PathLike) -> None:
-    save_netcdf(design, Path(directory, "design.nc"))
-    save_text(design_summary(design).html(study.name), Path(directory, "report.html"))
-    with replacing(Path(directory, "design.csv")) as draft:
-        write_table(design_table(design), draft)
+    save_result(design, design_summary(design), study, directory, "design")
+    save_design_table(design, directory)
 
 
 def save_fit(posterior: Posterior, study: Study, directory: PathLike) -> None:
@@ -29,3 +28,14 @@ def save_campaign_report(
     status: dict[str, Any], study: Study, path: Path, truth: dict[str, float] | None
 ) -> None:
     save_text(campaign_summary(status, truth).html(study.name), path)
+
+
+def save_result(result: xr.Dataset, summary: Summary, study: Study, directory: PathLike, name: str) -> None:
+    """Write `name`.nc and the report."""
+    save_netcdf(result, Path(directory, f"{name}.nc"))
+    save_text(summary.html(study.name), Path(directory, "report.html"))
+
+
+def save_design_table(design: xr.Dataset, directory: PathLike) -> None:
+    with replacing(Path(directory, "design.csv")) as draft:
+        write_table(design_table(design), draft)

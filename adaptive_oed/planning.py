@@ -1,53 +1,57 @@
 """Designs one experiment from what is known: the prior, or a posterior and the cells behind it."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 
 from adaptive_oed.data import Cells
-from adaptive_oed.design import choose_design, design_table
-from adaptive_oed.errors import InputError
+from adaptive_oed.design.choose import choose_design, require_size
 from adaptive_oed.information import compute_information
 from adaptive_oed.posterior.result import Posterior
 from adaptive_oed.study import Study
-from adaptive_oed.study.sampling import nominal_values, prior_samples, require_unknowns
-from adaptive_oed.times import candidate_times, closer_times
+from adaptive_oed.study.sampling import design_samples, require_unknowns
+from adaptive_oed.times import candidate_times
+from adaptive_oed.worst_case import design_for_worst
 from hpc.ranks import Pool
-
-# A window's grid is refined this many times around the chosen times.
-REFINEMENTS = 3
 
 
 def plan_experiment(
-    study: Study, pool: Pool, *, posterior: Posterior | None = None, cells: Cells = Cells()
+    study: Study, pool: Pool, *, posterior: Posterior | None = None, cells: Cells | None = None
 ) -> xr.Dataset:
-    """The best design, with the information that it rests on. The information of `cells` counts as collected."""
+    """The best design, with the solver's diagnostics. The information of `cells` counts as collected."""
     require_unknowns(study)
-    settings = study.design
-    if not (settings.cells or settings.budget or settings.target_sd):
-        raise InputError("design: give cells, budget or target_sd, as in cells = 1000")
-    if settings.over_prior == "local":
-        theta = np.median(posterior.theta(), axis=0)[None] if posterior else nominal_values(study)
-    else:
-        theta = posterior.theta(settings.samples) if posterior else prior_samples(study)
+    require_size(study)
+    settings, plan = study.design, partial(_design_for, study, cells or Cells(), pool)
+    if not posterior:
+        theta = design_samples(study)
+        return design_for_worst(study, theta, plan, pool) if settings.worst_case == "range" else plan(theta)
 
-    times = candidate_times(study, pool)
-    design = _design_at(study, theta, times, cells, pool)
-    for refinement in range(REFINEMENTS if settings.window else 0):
-        closer = closer_times(times, design_table(design)["time"].to_numpy(), refinement)
-        design = _design_at(study, theta, closer, cells, pool)
-    if posterior and not posterior.converged:
-        design.attrs["notes"] = f"{posterior.notes[0]}\n{design.attrs['notes']}".strip()
-    return design
+    local = settings.over_prior == "local"
+    design = plan(np.median(posterior.theta(), axis=0)[None] if local else posterior.theta(settings.samples))
+    notes = [] if posterior.converged else posterior.notes[:1]
+    if settings.worst_case == "range":
+        notes.append("The worst case is over the posterior's samples, since data have narrowed the range.")
+    return design.assign_attrs(notes="\n".join([*notes, design.attrs["notes"]]).strip())
 
 
-def _design_at(study: Study, theta: np.ndarray, times: np.ndarray, cells: Cells, pool: Pool) -> xr.Dataset:
+def _design_for(study: Study, cells: Cells, pool: Pool, theta: np.ndarray) -> xr.Dataset:
+    times = np.empty(0) if study.design.window else candidate_times(study, pool)
     measured = [snapshot.time for snapshot in cells.snapshots]
-    information = compute_information(study, theta, np.union1d(times, measured), pool)
-    collected = np.zeros((len(theta), theta.shape[1], theta.shape[1]))
+    collected = np.zeros((*theta.shape, theta.shape[1]))
+    if measured or len(times):
+        information = compute_information(study, theta, np.union1d(times, measured), pool)
     for snapshot in cells.snapshots:
         fim = information["fim"].sel(condition=snapshot.condition, assay=snapshot.assay, time=snapshot.time)
         collected += snapshot.counts.sum() * fim.values
-    information = information.sel(time=times) if measured else information
-    design = choose_design(information, study, collected=collected if measured else None)
+    if study.design.window:
+        from adaptive_oed.windows import design_in_window
+
+        design, information = design_in_window(study, theta, collected, pool)
+    else:
+        information = information.sel(time=times) if measured else information
+        design = choose_design(information, study, collected=collected)
+    if study.design.over_prior in ("minimax", "maximin-efficiency"):
+        design["worst_theta"] = "parameter", theta[int(design["worst_sample"])]
     diagnostics = information[["theta", "error_estimate", "lost_probability"]]
     return xr.merge([design, diagnostics], join="outer", compat="no_conflicts", combine_attrs="no_conflicts")

@@ -9,6 +9,8 @@ _POSITIONALS: dict[str, dict[str, Any]] = {
     "study": {"metavar": "STUDY", "help": "a study file (TOML)"},
     "files": {"metavar": "FILE", "nargs": "+", "help": "measured cells (CSV, TSV or xlsx)"},
     "design": {"metavar": "DESIGN.csv", "help": "cells by condition, assay and time"},
+    "name": {"metavar": "PARAMETER", "help": "a known parameter"},
+    "values": {"metavar": "VALUE", "nargs": "+", "type": float, "help": "the values to try"},
     "directory": {"metavar": "DIR", "help": "the campaign's directory"},
 }
 
@@ -29,6 +31,21 @@ def build_parser() -> ArgumentParser:
     simulate = _add(top, "simulate", "synthetic cells for a design", "study", "design", output="DATA.csv")
     simulate.add_argument("--seed", type=_whole, default=0, help="another number gives other cells")
     _add(top, "fit", "the posterior given data files", "study", "files", output="DIR")
+    _add(top, "score", "a schedule against optimal, uniform and random ones", "study", "design", output="DIR")
+    verify = _add(top, "verify", "simulated fits against the information", "study", "design", output="DIR")
+    verify.add_argument("--data-sets", type=_whole, default=200, metavar="N", help="default: 200")
+    _add(top, "prior-sensitivity", "how the design changes with the prior", "study", output="DIR")
+    sweep = _add(top, "sweep", "precision against a known parameter", "study", "name", "values", output="DIR")
+    sweep.add_argument(
+        "--design", metavar="DESIGN.csv", help="keep this design, in place of each value's best"
+    )
+    _add(
+        top,
+        "compare",
+        "distributions against moments and the linear-noise approximation",
+        "study",
+        output="DIR",
+    )
 
     campaign = top.add_parser("campaign", help="rounds of design and measurement")
     steps = campaign.add_subparsers(required=True, metavar="STEP")
@@ -44,7 +61,7 @@ def build_parser() -> ArgumentParser:
 
 def _add(commands: Any, name: str, purpose: str, *positionals: str, output: str = "") -> ArgumentParser:
     parser: ArgumentParser = commands.add_parser(name.split()[-1], help=purpose, description=purpose)
-    parser.set_defaults(run=name.replace(" ", "_"))
+    parser.set_defaults(run=name.replace(" ", "_").replace("-", "_"))
     for positional in positionals:
         parser.add_argument(positional, **_POSITIONALS[positional])
     if output:

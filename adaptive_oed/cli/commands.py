@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import adaptive_oed as oed
-from adaptive_oed.report import campaign_summary, design_summary, fit_summary
+from adaptive_oed.report import campaign_summary, design_summary, fit_summary, judging
 from adaptive_oed.running import run
 
 
@@ -61,6 +61,36 @@ def simulate(arguments: Namespace) -> str:
 def fit(arguments: Namespace) -> str:
     posterior = oed.fit(_study(arguments), *arguments.files, output=arguments.output, **_labels(arguments))
     return fit_summary(posterior).text() + _wrote(arguments.output, "posterior.nc")
+
+
+def score(arguments: Namespace) -> str:
+    result = oed.score_schedule(_study(arguments), arguments.design, output=arguments.output)
+    return judging.score_summary(result).text() + _wrote(arguments.output, "score.nc")
+
+
+def verify(arguments: Namespace) -> str:
+    result = oed.verify_design(
+        _study(arguments), arguments.design, data_sets=arguments.data_sets, output=arguments.output
+    )
+    return judging.verification_summary(result).text() + _wrote(arguments.output, "verify.nc")
+
+
+def prior_sensitivity(arguments: Namespace) -> str:
+    result = oed.prior_sensitivity(_study(arguments), output=arguments.output)
+    wrote = _wrote(arguments.output, "design.csv", "prior_sensitivity.nc")
+    return judging.prior_sensitivity_summary(result).text() + wrote
+
+
+def sweep(arguments: Namespace) -> str:
+    result = oed.sweep_parameter(
+        _study(arguments), arguments.name, arguments.values, design=arguments.design, output=arguments.output
+    )
+    return judging.sweep_summary(result).text() + _wrote(arguments.output, "sweep.nc")
+
+
+def compare(arguments: Namespace) -> str:
+    result = oed.compare_moments(_study(arguments), output=arguments.output)
+    return judging.comparison_summary(result).text() + _wrote(arguments.output, "compare.nc")
 
 
 def campaign_init(arguments: Namespace) -> str:

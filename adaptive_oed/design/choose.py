@@ -27,12 +27,20 @@ def choose_design(
     `collected` (sample, parameter, parameter2) is the information of the cells already measured.
     `docs/design.md` lists the variables of the result.
     """
-    problem, settings = read_problem(information, study, collected), study.design
-    if amount := settings.cells or settings.budget:
-        return _describe(find_optimum(problem, amount))
-    if settings.target_sd:
-        return _describe(_size_for_target(problem))
-    raise InputError("design: give cells, budget or target_sd, as in cells = 1000")
+    return describe_optimum(best_optimum(read_problem(information, study, collected)))
+
+
+def best_optimum(problem: Problem) -> Optimum:
+    """Return the optimum at the size that the study asks for."""
+    settings = problem.study.design
+    require_size(problem.study)
+    amount = settings.cells or settings.budget
+    return find_optimum(problem, amount) if amount else _size_for_target(problem)
+
+
+def require_size(study: Study) -> None:
+    if not (study.design.cells or study.design.budget or study.design.target_sd):
+        raise InputError("design: give cells, budget or target_sd, as in cells = 1000")
 
 
 def design_table(design: xr.Dataset) -> pd.DataFrame:
@@ -71,9 +79,11 @@ def _size_for_target(problem: Problem) -> Optimum:
     )
 
 
-def _describe(optimum: Optimum) -> xr.Dataset:
+def describe_optimum(optimum: Optimum, even: np.ndarray | None = None) -> xr.Dataset:
+    """`even` (candidate,) holds the proportions of the even schedule; by default it takes every candidate."""
     problem, objective, cells = optimum.problem, optimum.objective, optimum.cells
-    settings, weights, even = problem.study.design, optimum.fractional.cells, np.ones_like(cells)
+    settings, weights = problem.study.design, optimum.fractional.cells
+    even = np.ones_like(cells) if even is None else even
     criterion, relative = CRITERIA[settings.criterion], settings.over_prior == "maximin-efficiency"
     merit = np.array(optimum.merit(cells))
     design = xr.Dataset(

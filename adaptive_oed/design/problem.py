@@ -74,12 +74,15 @@ class Problem:
         time_points = settings.time_points or len(times)
         return Limits(times, price, fee, amount, exact, least, most, time_points, settings.min_gap)
 
+    def averaged(self, matrices: np.ndarray) -> np.ndarray:
+        """Return `matrices` (sample, ...), or their mean as one sample if the criterion needs no more."""
+        alike = self.study.design.over_prior == "expected-fim" and not self.pooled
+        return matrices.mean(axis=0, keepdims=True) if alike else matrices
+
     def whitened(self, fim: np.ndarray, cells: float) -> Whitened:
         """Whiten `fim` (sample, candidate, P, P) for this study's criterion."""
-        base = self.base
-        if self.study.design.over_prior == "expected-fim" and not self.pooled:
-            fim, base = fim.mean(axis=0, keepdims=True), base.mean(axis=0, keepdims=True)
-        return whiten(fim, base, cells, np.isin(list(self.study.unknowns), self.interest), pooled=self.pooled)
+        interest = np.isin(list(self.study.unknowns), self.interest)
+        return whiten(self.averaged(fim), self.averaged(self.base), cells, interest, pooled=self.pooled)
 
     def objective(self, cells: float) -> tuple[Objective, np.ndarray]:
         """Return the objective for designs of about `cells` cells, and a mask of the samples it covers."""

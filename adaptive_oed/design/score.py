@@ -4,11 +4,13 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from adaptive_oed.design.criteria import CRITERIA
 from adaptive_oed.design.notes import identifiability_notes, search_notes
 from adaptive_oed.design.objective import Objective
-from adaptive_oed.design.precision import cells_to_match, variances
+from adaptive_oed.design.precision import cells_to_match, predicted_sd, variances
 from adaptive_oed.design.problem import CANDIDATE, Problem, read_problem
 from adaptive_oed.design.search import find_optimum
 from adaptive_oed.errors import InputError, suggest
@@ -19,23 +21,31 @@ JACKKNIFE_GROUPS = 16
 
 
 def score_design(
-    cells: xr.DataArray, information: xr.Dataset, study: Study, *, collected: np.ndarray | None = None
+    cells: xr.DataArray,
+    information: xr.Dataset,
+    study: Study,
+    *,
+    collected: np.ndarray | None = None,
+    optimal: xr.DataArray | None = None,
 ) -> xr.Dataset:
     """Compare `cells` (condition, assay, time) with other schedules of its size.
 
     Size is cost if the study has a budget, and otherwise cells. Other arguments are as for `choose_design`.
     Results run along `design`: given, optimal, uniform, and the median of some random schedules.
-    Efficiency is Φ(design) / Φ(optimal).
+    Efficiency is Φ(design) / Φ(optimal). Pass as `optimal` a design chosen on other parameter samples,
+    or the best for these samples is taken, which flatters it.
     """
     problem = read_problem(information, study, collected)
-    given = _on_candidates(cells, problem)
+    given = on_candidates(cells, problem)
     amount = np.rint(given.sum()) if study.design.budget is None else problem.cost(given)
     optimum = find_optimum(problem, float(amount))
     objective, limits = optimum.objective, optimum.limits
     notes = search_notes(optimum) + identifiability_notes(problem, given)
     if not limits.allows(given):
         notes.append("The given schedule breaks limits of the study that the optimal one keeps.")
-    elif objective.merit(given) > objective.merit(optimum.cells):
+    if optimal is not None:
+        optimum = replace(optimum, cells=on_candidates(optimal, problem))
+    elif limits.allows(given) and objective.merit(given) > objective.merit(optimum.cells):
         optimum = replace(optimum, cells=given)
 
     draws = np.random.default_rng(study.design.seed).dirichlet(np.ones(len(given)), RANDOM_SCHEDULES)
@@ -60,7 +70,30 @@ def score_design(
     )
 
 
-def _on_candidates(cells: xr.DataArray, problem: Problem) -> np.ndarray:
+def describe_schedule(cells: xr.DataArray, information: xr.Dataset, study: Study) -> xr.Dataset:
+    """Return `cells`, `criterion_value` and `predicted_sd` as `choose_design` does, for a fixed schedule."""
+    problem, criterion = read_problem(information, study, None), CRITERIA[study.design.criterion]
+    given = on_candidates(cells, problem)
+    objective = problem.objective(given.sum())[0]
+    value = criterion.classical(objective.merit(given), objective.size)
+    return xr.Dataset(
+        {
+            "cells": problem.on_grid(given.astype(np.int64)),
+            "criterion_value": ((), value, {"long_name": criterion.name}),
+            "predicted_sd": ("parameter", predicted_sd(problem.base + problem.measured(given))),
+        },
+        coords={"parameter": list(study.unknowns)},
+        attrs=problem.attributes(identifiability_notes(problem, given)),
+    )
+
+
+def schedule_cells(schedule: pd.DataFrame) -> xr.DataArray:
+    """Invert `design_table`. Rows of the same candidate add up."""
+    totals = schedule[schedule["cells"] > 0].groupby(list(CANDIDATE))["cells"].sum()
+    return totals.to_xarray().fillna(0).astype(np.int64)
+
+
+def on_candidates(cells: xr.DataArray, problem: Problem) -> np.ndarray:
     """Return the schedule as (candidate,); what it leaves out, or leaves as NaN, has no cells."""
     if set(cells.dims) != set(CANDIDATE):
         raise InputError(f"the schedule has the dims {cells.dims}; expected {CANDIDATE}")

@@ -10,6 +10,7 @@ from adaptive_oed.design.exchange import exchange, greedy, round_cells
 from adaptive_oed.design.limits import Limits
 from adaptive_oed.design.objective import Objective
 from adaptive_oed.design.problem import Problem
+from adaptive_oed.design.region import Region
 from adaptive_oed.design.support import best_support
 from adaptive_oed.design.weights import Solution, best_weights
 
@@ -48,10 +49,7 @@ class Optimum:
 def find_optimum(problem: Problem, amount: float) -> Optimum:
     """Return the best design for `amount`: money if the study has a budget, and otherwise cells."""
     settings, limits = problem.study.design, problem.limits(amount)
-    fallback = limits.some_design()
-    nothing = np.zeros(len(fallback), dtype=bool)
-    region = limits.relaxed(nothing, nothing)
-    assert region, "an allowed design exists"
+    region = _whole_region(limits)
     objective, covered = problem.objective(region.centre().sum())
 
     relative = settings.over_prior == "maximin-efficiency"
@@ -72,10 +70,26 @@ def find_optimum(problem: Problem, amount: float) -> Optimum:
         ceiling = log_power_mean(np.array([best.ceiling for best in own]), objective.sample_order)
         fractional = replace(fractional, ceiling=float(ceiling))
 
-    if settings.search == "greedy":
-        cells = greedy(objective, limits)
-    else:
-        cells = round_cells(fractional.cells, limits)
-        cells = cells if limits.allows(cells) and cells.any() else fallback
-        cells = exchange(objective, limits, cells, fractional.ceiling)
+    cells = (
+        greedy(objective, limits) if settings.search == "greedy" else _whole(objective, limits, fractional)
+    )
     return Optimum(problem, objective, limits, covered, fractional, cells)
+
+
+def optimise(objective: Objective, limits: Limits) -> tuple[Solution, np.ndarray]:
+    """Return the best fractional and whole cells for an objective that is already set up."""
+    fractional = best_support(objective, limits, best_weights(objective, _whole_region(limits)))
+    return fractional, _whole(objective, limits, fractional)
+
+
+def _whole_region(limits: Limits) -> Region:
+    nothing = np.zeros(len(limits.some_design()), dtype=bool)
+    region = limits.relaxed(nothing, nothing)
+    assert region, "an allowed design exists"
+    return region
+
+
+def _whole(objective: Objective, limits: Limits, fractional: Solution) -> np.ndarray:
+    cells = round_cells(fractional.cells, limits)
+    cells = cells if limits.allows(cells) and cells.any() else limits.some_design()
+    return exchange(objective, limits, cells, fractional.ceiling)

@@ -42,13 +42,14 @@ class Whitened:
     to_parameters: np.ndarray  # (sample, k, k)
     log_det: np.ndarray  # (sample,)
     rank: np.ndarray  # (sample,): how many combinations of the parameters of interest can be identified
+    rows: np.ndarray  # (sample, P, P): the T that whitens any F, as T F Tᵀ
 
     @property
     def nuisance(self) -> int:
         return self.base.shape[-1] - self.to_parameters.shape[-1]
 
     def of_samples(self, samples: np.ndarray) -> "Whitened":
-        per_sample = (self.base, self.to_parameters, self.log_det, self.rank)
+        per_sample = (self.base, self.to_parameters, self.log_det, self.rank, self.rows)
         return Whitened(self.fim.take(samples, axis=1), *(array[samples] for array in per_sample))
 
 
@@ -91,4 +92,4 @@ def whiten(
         half = (half.mT.reshape(-1, size) @ (0.5 * transform.T)).reshape(-1, size, size)
         np.add(half, half.mT, out=white[:, index])
     padding = identity * ~rows.any(axis=-1)[..., None]
-    return Whitened(white, rows @ base @ rows.mT + padding, root, log_det, rank)
+    return Whitened(white, rows @ base @ rows.mT + padding, root, log_det, rank, rows)

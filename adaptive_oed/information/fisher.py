@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adaptive_oed.information.moments import recorded
 from adaptive_oed.model import Model
 from adaptive_oed.model.sweep import Batch, Sweep
 from adaptive_oed.observation import observe
@@ -68,7 +69,8 @@ class FisherSweep(Sweep[Fisher]):
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy
     ) -> tuple[np.ndarray, np.ndarray]:
         """F, and two squared scores (lane, 2): that of the rare outcomes, and that of the informative ones."""
-        block, group = observe(self.model, assay, snapshot, parameters).block, snapshot.space.group
+        group, records = snapshot.space.group, self.model.observed.records[assay]
+        block = recorded(observe(self.model, assay, snapshot, parameters), records, group)
         fim, sums = _accumulate(block, accuracy.floor, np.abs(snapshot.lost[0]) + accuracy.floor)
         sums = group.sum(sums)
         return group.sum(fim), sums[:, :2] / (sums[:, 2:] + _TINY)

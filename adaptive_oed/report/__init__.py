@@ -30,6 +30,14 @@ def design_summary(design: xr.Dataset) -> Summary:
     )
     if math.isfinite(even := float(design["uniform_cells_to_match"])):
         answer += f" An even schedule would need {even:,.0f} cells to match it."
+    if "equidistant_cells" in design:
+        times = design["time"][design["equidistant_cells"].any(("condition", "assay"))].values
+        share = float(design["equidistant_efficiency"])
+        listed = ", ".join(f"{time:.4g}" for time in times)
+        answer += f" The best equidistant times ({listed}) are {share:.1%} efficient."
+    if "worst_theta" in design:
+        worst = design["worst_theta"].to_series().items()
+        answer += f" It does worst at {', '.join(f'{name} = {value:.4g}' for name, value in worst)}."
     unit = design["time"].attrs.get("units")
     table["time"] = table["time"].map("{:.10g}".format)
     precision = {"parameter": design["parameter"], "sd": design["predicted_sd"], "scale": design["scale"]}

@@ -26,6 +26,7 @@ class DesignSettings(Table):
     criterion: Literal["D", "A", "E"] = "D"
     of_interest: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     over_prior: OverPrior = "expected"
+    worst_case: Literal["samples", "range"] = "samples"
     prior_information: bool = True
     samples: Annotated[Count, Field(le=MOST_SAMPLES)] = 128
     seed: Annotated[Whole, Field(lt=2**63)] = 0
@@ -41,6 +42,8 @@ class DesignSettings(Table):
             raise ValueError("give times or window, not both")
         if self.window and self.window[0] >= self.window[1]:
             raise ValueError(f"window must end after it starts, got {list(self.window)}")
+        if self.worst_case == "range" and self.over_prior != "minimax":
+            raise ValueError(f"worst_case = 'range' needs over_prior = 'minimax', got {self.over_prior!r}")
         if self.cells and self.budget:
             raise ValueError("give cells or budget, not both")
         if self.max_cells_per_sample and self.min_cells_per_sample > self.max_cells_per_sample:

@@ -16,6 +16,9 @@ class Stream(IntEnum):
 
     SAMPLER = 1
     LABORATORY = 2
+    FRESH_SAMPLES = 3
+    REPLICATES = 4
+    STARTS = 5
 
 
 def random_stream(study: Study, use: Stream, *keys: int) -> np.random.Generator:
@@ -30,11 +33,13 @@ def require_unknowns(study: Study) -> None:
         )
 
 
-def sobol_scores(study: Study, count: int) -> np.ndarray:
-    """The first `count` points (sample, parameter) of the study's scrambled Sobol sequence."""
+def sobol_scores(study: Study, count: int, random: np.random.Generator | None = None) -> np.ndarray:
+    """The first `count` points (sample, parameter) of a Sobol sequence, by default scrambled by the seed."""
     from scipy.stats import qmc
 
-    sequence = qmc.Sobol(len(study.unknowns), bits=_SOBOL_BITS, rng=np.random.default_rng(study.design.seed))
+    sequence = qmc.Sobol(
+        len(study.unknowns), bits=_SOBOL_BITS, rng=random or np.random.default_rng(study.design.seed)
+    )
     # The middle of each point's cell, which is never 0 or 1.
     return special.ndtri(sequence.random_base2((count - 1).bit_length())[:count] + 2.0 ** -(_SOBOL_BITS + 1))
 
@@ -54,3 +59,26 @@ def prior_samples(study: Study) -> np.ndarray:
 def nominal_values(study: Study) -> np.ndarray:
     """The one sample (1, parameter) of nominal values."""
     return np.array([[prior.nominal for prior in study.unknowns.values()]])
+
+
+def design_samples(study: Study) -> np.ndarray:
+    """The samples that the study's criterion is taken over."""
+    return nominal_values(study) if study.design.over_prior == "local" else prior_samples(study)
+
+
+def fresh_samples(study: Study) -> np.ndarray:
+    """As `design_samples`, but independent of them."""
+    if study.design.over_prior == "local":
+        return nominal_values(study)
+    random = random_stream(study, Stream.FRESH_SAMPLES)
+    return natural_values(study, sobol_scores(study, study.design.samples, random))
+
+
+def to_information_scale(study: Study, theta: np.ndarray) -> np.ndarray:
+    logarithmic = [prior.logarithmic for prior in study.unknowns.values()]
+    return np.log(theta, out=theta.copy(), where=logarithmic)
+
+
+def from_information_scale(study: Study, points: np.ndarray) -> np.ndarray:
+    logarithmic = [prior.logarithmic for prior in study.unknowns.values()]
+    return np.exp(points, out=points.copy(), where=logarithmic)

@@ -1,10 +1,11 @@
 """A study: the model, the prior, what can be measured and the budget."""
 
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, model_validator
 
-from adaptive_oed.errors import suggest
+from adaptive_oed.errors import InputError, suggest
 from adaptive_oed.study.data import DataSettings
 from adaptive_oed.study.design import DesignSettings
 from adaptive_oed.study.priors import PRIORS, Prior
@@ -38,6 +39,7 @@ def _read_formula(given: Any) -> str:
 
 
 Parameter = Annotated[float | Prior, PlainValidator(_read_parameter), PlainSerializer(_write_parameter)]
+Records = Literal["distribution", "mean-variance", "mean"]
 Formula = Annotated[str | float, PlainValidator(_read_formula), PlainSerializer(str)]
 
 
@@ -63,10 +65,14 @@ class BinomialNoise(Table):
 
 
 class Assay(Table):
-    """One way to measure a cell. `observe` holds species, or sums such as `nuc + cyt`."""
+    """One way to measure a cell. `observe` holds species, or sums such as `nuc + cyt`.
+
+    `records` is what the laboratory keeps of a sample: every cell's reading, or only moments of them.
+    """
 
     observe: Annotated[tuple[str, ...], Field(min_length=1)]
     noise: BinomialNoise | None = None
+    records: Records = "distribution"
     cost_per_cell: Positive = 1.0
     cost_per_time_point: NonNegative = 0.0
 
@@ -103,6 +109,7 @@ class Study(Table):
     ]
     start: Literal["counts", "stationary"] = "counts"
     parameters: dict[str, Parameter] = Field(default_factory=dict)
+    priors: dict[str, dict[str, Parameter]] = Field(default_factory=dict)
     inputs: dict[str, Formula] = Field(default_factory=dict)
     conditions: Annotated[dict[str, dict[str, Number]], Field(min_length=1)] = {"default": {}}
     assays: Annotated[dict[str, Assay], Field(min_length=1)]
@@ -115,6 +122,23 @@ class Study(Table):
     def unknowns(self) -> dict[str, Prior]:
         """The parameters that have a prior, in the order of every `parameter` axis."""
         return {name: prior for name, prior in self.parameters.items() if isinstance(prior, Prior)}
+
+    def with_parameters(self, changes: Mapping[str, float | Prior]) -> Self:
+        """A copy with other values or priors, which are not validated."""
+        return self.model_copy(update={"parameters": self.parameters | dict(changes)})
+
+    def with_design(self, **changes: Any) -> Self:
+        """A copy with other keys of `[design]`, which are not validated."""
+        return self.model_copy(update={"design": self.design.model_copy(update=changes)})
+
+    def require_single_cells(self, assays: Iterable[str]) -> None:
+        """Refuse to fit data of an assay that keeps only moments."""
+        for name in assays:
+            if (records := self.assays[name].records) != "distribution":
+                raise InputError(
+                    f"assays.{name}.records is {records!r}, but only readings of single cells can be fitted. "
+                    "If you have those, set records = 'distribution'"
+                )
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

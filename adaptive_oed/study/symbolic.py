@@ -15,11 +15,19 @@ import sympy
 from adaptive_oed.errors import InputError, suggest
 from adaptive_oed.study.equations import parse_equation, parse_sum
 from adaptive_oed.study.expressions import NAME, RESERVED, TIME, Parsed, parse
+from adaptive_oed.study.priors import LogUniform, Prior, Uniform
 
 if TYPE_CHECKING:
     from adaptive_oed.study.schema import Study
 
 MOST_REACTANTS = 20
+
+
+class Observed(dict[str, np.ndarray]):
+    """What each assay counts, (quantity, species). `records` says what it keeps of a sample."""
+
+    def __init__(self, records: dict[str, str]) -> None:
+        self.records = records
 
 
 @dataclass(frozen=True)
@@ -29,14 +37,18 @@ class Symbolic:
     used: np.ndarray
     made: np.ndarray
     laws: tuple[sympy.Expr, ...]
-    observed: dict[str, np.ndarray]
+    observed: Observed
     efficiencies: dict[str, sympy.Expr]
 
 
-def interpret(study: Study) -> Symbolic:
-    """Parse all of a study's text. An error names the key at fault."""
+def interpret(study: Study, *, macroscopic: bool = False) -> Symbolic:
+    """Parse all of a study's text. An error names the key at fault.
+
+    With `macroscopic`, mass action takes its limit for many molecules: A²/2 in place of A(A − 1)/2.
+    """
     _check_declarations(study)
     _check_references(study)
+    _check_priors(study)
 
     def vector(coefficients: Counter[str]) -> list[int]:
         return [coefficients[name] for name in study.species]
@@ -55,11 +67,13 @@ def interpret(study: Study) -> Symbolic:
             if reaction.rate is None:
                 laws.append(parse(str(reaction.propensity), names).expression)
             else:
-                laws.append(parse(str(reaction.rate), names).expression * _combinations(reactants))
+                laws.append(
+                    parse(str(reaction.rate), names).expression * _combinations(reactants, macroscopic)
+                )
         used.append(vector(reactants))
         made.append(vector(products))
 
-    observed, efficiencies = {}, {}
+    observed, efficiencies = Observed({name: assay.records for name, assay in study.assays.items()}), {}
     for name, assay in study.assays.items():
         with _at(f"assays.{name}.observe"):
             observed[name] = np.array([vector(parse_sum(text, study.species)) for text in assay.observe])
@@ -79,12 +93,12 @@ def _at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _combinations(reactants: Mapping[str, int]) -> sympy.Expr:
+def _combinations(reactants: Mapping[str, int], macroscopic: bool) -> sympy.Expr:
     """The number of distinct sets of reactant molecules, Π C(count, needed)."""
     if sum(reactants.values()) > MOST_REACTANTS:
         raise InputError(f"mass action takes at most {MOST_REACTANTS} reactant molecules; give a propensity")
     ways = (
-        (sympy.Symbol(name) - taken) / (taken + 1)
+        (sympy.Symbol(name) - (0 if macroscopic else taken)) / (taken + 1)
         for name, needed in reactants.items()
         for taken in range(needed)
     )
@@ -121,3 +135,24 @@ def _check_references(study: Study) -> None:
     for name in study.design.of_interest or ():
         if name not in unknowns:
             raise InputError(f"design.of_interest: {name!r} has no prior. {suggest(name, unknowns)}")
+
+
+def _check_priors(study: Study) -> None:
+    unknowns = study.unknowns
+    for label, changes in study.priors.items():
+        if label in ("study", "robust"):
+            raise InputError(f"priors.{label}: results use this name for a design. Choose another")
+        for name, prior in changes.items():
+            if name not in unknowns:
+                raise InputError(f"priors.{label}: {name!r} is not an unknown. {suggest(name, unknowns)}")
+            if not isinstance(prior, Prior):
+                raise InputError(f"priors.{label}.{name}: expected a prior, got the number {prior:g}")
+    if study.design.worst_case == "range":
+        tables = {"parameters": unknowns} | {f"priors.{label}": own for label, own in study.priors.items()}
+        for table, priors in tables.items():
+            for name, prior in priors.items():
+                if not isinstance(prior, Uniform | LogUniform):
+                    raise InputError(
+                        f"{table}.{name}: design.worst_case = 'range' needs bounded priors. "
+                        "Use uniform or loguniform, or worst_case = 'samples'"
+                    )
