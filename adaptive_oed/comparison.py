@@ -56,12 +56,12 @@ def compare_methods(study: Study, pool: Pool) -> xr.Dataset:
     designs, efficiencies, design_efficiencies, sds = map(np.array, zip(*rows, strict=True))
     return xr.Dataset(
         {
-            "fim": (("method", *DIMENSIONS[1:]), [own["fim"].values[0] for own in information.values()]),
-            "cells": (("method", *CANDIDATE), designs),
-            "efficiency": ("method", efficiencies),
-            "design_efficiency": ("method", design_efficiencies),
-            "predicted_sd": (("method", "parameter"), sds),
+            "fim": (("approach", *DIMENSIONS[1:]), [own["fim"].values[0] for own in information.values()]),
+            "cells": (("approach", *CANDIDATE), designs),
+            "efficiency": ("approach", efficiencies),
+            "design_efficiency": ("approach", design_efficiencies),
+            "predicted_sd": (("approach", "parameter"), sds),
         },
-        coords={"method": list(information), **exact.drop_vars("sample").coords},
+        coords={"approach": list(information), **exact.drop_vars("sample").coords},
         attrs=provenance(study) | best.problem.attributes(notes),
     )

@@ -1,6 +1,7 @@
 """Gradient search for the best times, from many starts, and the best equidistant ones."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from scipy import optimize
@@ -23,6 +24,10 @@ def best_times(curves: Curves, start: Schedule, limits: Limits, random: np.rando
     starts = [start.times, *np.interp(draws, np.arange(len(curves.nodes)), curves.nodes)]
     peaks = [_climb(curves.softened(1e-2), start._replace(times=times), limits) for times in starts]
     best = max([start, *filter(None, peaks)], key=curves.merit)
+    for _ in range(count):
+        if (moved := _relocate(curves, best, limits)) is best:
+            break
+        best = max(moved, _climb(curves.softened(1e-2), moved, limits) or moved, key=curves.merit)
     for softness in (1e-3, 1e-5):
         best = max(best, _climb(curves.softened(softness), best, limits) or best, key=curves.merit)
     return best if limits.gap else _merge(curves, best)
@@ -65,6 +70,19 @@ def _climb(curves: Curves, start: Schedule, limits: Limits) -> Schedule | None:
         abs(point[count:].sum() - 1) < 1e-6 and (np.diff(point[:count]) > gap * (1 - 5e-6) - 1e-12).all()
     )
     return schedule(point) if allowed else None
+
+
+def _relocate(curves: Curves, schedule: Schedule, limits: Limits) -> Schedule:
+    """Move one time to another peak, if that helps: of many random times, some start on a lesser one."""
+    beside = np.add.outer(schedule.times, [-limits.gap, limits.gap]).clip(*curves.nodes[[0, -1]])
+    best, merit = schedule, curves.merit(schedule) + MERGING_LOSS
+    for slot, target in product(range(len(schedule.times)), np.union1d(curves.nodes[::3], beside)):
+        times = np.where(np.arange(len(schedule.times)) == slot, target, schedule.times)
+        order = np.argsort(times, kind="stable")
+        trial = schedule._replace(times=times[order], slots=np.argsort(order)[schedule.slots])
+        if not limits.too_close(np.diff(trial.times)).any() and (value := curves.merit(trial)) > merit:
+            best, merit = trial, value
+    return best
 
 
 def _merge(curves: Curves, schedule: Schedule) -> Schedule:

@@ -104,7 +104,7 @@ def comparison_summary(result: xr.Dataset) -> Summary:
             "Standard deviations to expect": _wide(result["predicted_sd"].T),
         },
         result.attrs["notes"].splitlines(),
-        {"Cells": _cells(result["cells"], "method")},
+        {"Cells": _cells(result["cells"], "approach")},
     )
 
 
