@@ -35,6 +35,11 @@ class Problem:
         return self.study.design.over_prior == "expected-fim" and self.interest != list(self.study.unknowns)
 
     @property
+    def averages(self) -> bool:
+        """Whether the objective holds the mean of the samples, as its only one."""
+        return self.study.design.over_prior == "expected-fim" and not self.pooled
+
+    @property
     def base(self) -> np.ndarray:
         """The information (sample, P, P) that every design starts from."""
         precision = [1 / prior.variance for prior in self.study.unknowns.values()]
@@ -76,8 +81,7 @@ class Problem:
 
     def averaged(self, matrices: np.ndarray) -> np.ndarray:
         """Return `matrices` (sample, ...), or their mean as one sample if the criterion needs no more."""
-        alike = self.study.design.over_prior == "expected-fim" and not self.pooled
-        return matrices.mean(axis=0, keepdims=True) if alike else matrices
+        return matrices.mean(axis=0, keepdims=True) if self.averages else matrices
 
     def whitened(self, fim: np.ndarray, cells: float) -> Whitened:
         """Whiten `fim` (sample, candidate, P, P) for this study's criterion."""

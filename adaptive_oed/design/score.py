@@ -12,7 +12,7 @@ from adaptive_oed.design.notes import identifiability_notes, search_notes
 from adaptive_oed.design.objective import Objective
 from adaptive_oed.design.precision import cells_to_match, predicted_sd, variances
 from adaptive_oed.design.problem import CANDIDATE, Problem, read_problem
-from adaptive_oed.design.search import find_optimum
+from adaptive_oed.design.search import Optimum, find_optimum
 from adaptive_oed.errors import InputError, suggest
 from adaptive_oed.study import Study
 
@@ -59,7 +59,7 @@ def score_design(
         {
             "cells": (("design", *CANDIDATE), designs.reshape(-1, *problem.grid.shape)),
             "efficiency": ("design", efficiency),
-            "efficiency_error": ("design", efficiency * _merit_error(objective, designs, reference=1)),
+            "efficiency_error": ("design", efficiency * _merit_error(optimum, designs, reference=1)),
             "efficiency_bound": ("design", [optimum.bound(design) for design in designs]),
             "cells_to_match": ("design", [cells_to_match(optimum, shape) for shape in proportions.values()]),
             "predicted_sd": (("design", "parameter"), np.sqrt(variance.mean(axis=1))),
@@ -109,14 +109,22 @@ def on_candidates(cells: xr.DataArray, problem: Problem) -> np.ndarray:
     return cells.reindex_like(problem.grid, fill_value=0).transpose(*CANDIDATE).values.ravel().astype(float)
 
 
-def _merit_error(objective: Objective, designs: np.ndarray, *, reference: int) -> np.ndarray:
+def _merit_error(optimum: Optimum, designs: np.ndarray, *, reference: int) -> np.ndarray:
     """Return the jackknife standard error of each merit less the reference's; 0 for one sample."""
-    samples = len(objective.information.base)
+    problem, objective = optimum.problem, optimum.objective
+    samples = len(problem.fim) if problem.averages else len(objective.information.base)
+
+    def over(kept: np.ndarray) -> Objective:
+        if not problem.averages:
+            return objective.of_samples(kept)
+        part = replace(problem, fim=problem.fim[kept], collected=problem.collected[kept])
+        return part.objective(designs[reference].sum())[0]
+
     groups = min(samples, JACKKNIFE_GROUPS)
     if groups == 1:
         return np.zeros(len(designs))
     kept = (np.arange(samples) * groups // samples != group for group in range(groups))
-    merits = np.array([objective.of_samples(np.flatnonzero(mask)).merit(designs) for mask in kept])
+    merits = np.array([over(np.flatnonzero(mask)).merit(designs) for mask in kept])
     return math.sqrt(groups - 1) * (merits - merits[:, [reference]]).std(axis=0)
 
 

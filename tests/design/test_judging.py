@@ -24,6 +24,14 @@ def test_scores_are_on_fresh_samples_against_the_design_that_would_be_recommende
     assert 0 < score["efficiency_error"][0] < 0.1
 
 
+def test_the_error_of_a_mean_information_is_the_jackknife():
+    score = oed.score_schedule(birth_death(over_prior="expected-fim"), schedule([0.1, 4], 100))
+    fim, cells = exact_fim(score["theta"].values, score["time"]), score["cells"].values[:2, 0, 0]
+    merits = np.linalg.slogdet(np.einsum("dt,stab->dsab", cells, fim.sum(axis=0) - fim))[1] / 2
+    error = np.sqrt(15) * (merits[0] - merits[1]).std()
+    assert score["efficiency_error"][0] == pytest.approx(error * score["efficiency"][0].item(), rel=1e-2)
+
+
 def test_a_schedule_is_scored_at_its_own_cost():
     study = birth_death(
         assay={"cost_per_cell": 2, "cost_per_time_point": 50}, cells=None, budget=1e5, samples=2
