@@ -19,8 +19,6 @@ def score_on_fresh_samples(study: Study, schedule: pd.DataFrame, pool: Pool) -> 
     """Compare `schedule` with the design that the study would get at the same size, and with naive ones."""
     require_unknowns(study)
     cells = schedule_cells(schedule)
-    if not (study.design.times or study.design.window):
-        study = study.with_design(times=tuple(cells["time"].values.tolist()))
     if study.design.budget:
         cost = sum(
             assay.cost_per_cell * own.sum() + assay.cost_per_time_point * (own > 0).sum()

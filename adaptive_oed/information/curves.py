@@ -17,7 +17,7 @@ from adaptive_oed.model.sweep import costliest_first, form_batches
 from adaptive_oed.observation import observe
 from adaptive_oed.progress import progress
 from adaptive_oed.study import Study
-from hpc.accuracy import Accuracy
+from hpc.accuracy import Accuracy, Excess
 from hpc.group import Group
 from hpc.ranks import Pool
 from hpc.snapshot import Snapshot
@@ -26,7 +26,7 @@ from hpc.snapshot import Snapshot
 class CurveSweep(FisherSweep):
     """Gives F and dF/dt, (2, assay, time, parameter, parameter), under the error control of `FisherSweep`."""
 
-    def _attempt(self, parameters: np.ndarray, group: Group, accuracy: Accuracy) -> tuple[list[Any], float]:
+    def _attempt(self, parameters: np.ndarray, group: Group, accuracy: Accuracy) -> tuple[list[Any], Excess]:
         self.slopes: list[np.ndarray] = []
         results, excess = super()._attempt(parameters, group, accuracy)
         slopes = np.reshape(self.slopes, (len(self.times), -1, *self.slopes[0].shape)).swapaxes(0, 2)
