@@ -111,7 +111,7 @@ class Study(Table):
     parameters: dict[str, Parameter] = Field(default_factory=dict)
     priors: dict[str, dict[str, Parameter]] = Field(default_factory=dict)
     inputs: dict[str, Formula] = Field(default_factory=dict)
-    conditions: Annotated[dict[str, dict[str, Number]], Field(min_length=1)] = {"default": {}}
+    conditions: Annotated[dict[str, dict[str, Number]], Field(min_length=1)] = Field({"default": {}})
     assays: Annotated[dict[str, Assay], Field(min_length=1)]
     design: DesignSettings = DesignSettings()
     data: DataSettings = DataSettings()
