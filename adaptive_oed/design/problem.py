@@ -35,6 +35,11 @@ class Problem:
         return self.study.design.over_prior == "expected-fim" and self.interest != list(self.study.unknowns)
 
     @property
+    def averages(self) -> bool:
+        """Whether the objective holds the mean of the samples, as its only one."""
+        return self.study.design.over_prior == "expected-fim" and not self.pooled
+
+    @property
     def base(self) -> np.ndarray:
         """The information (sample, P, P) that every design starts from."""
         precision = [1 / prior.variance for prior in self.study.unknowns.values()]
@@ -74,12 +79,14 @@ class Problem:
         time_points = settings.time_points or len(times)
         return Limits(times, price, fee, amount, exact, least, most, time_points, settings.min_gap)
 
+    def averaged(self, matrices: np.ndarray) -> np.ndarray:
+        """Return `matrices` (sample, ...), or their mean as one sample if the criterion needs no more."""
+        return matrices.mean(axis=0, keepdims=True) if self.averages else matrices
+
     def whitened(self, fim: np.ndarray, cells: float) -> Whitened:
         """Whiten `fim` (sample, candidate, P, P) for this study's criterion."""
-        base = self.base
-        if self.study.design.over_prior == "expected-fim" and not self.pooled:
-            fim, base = fim.mean(axis=0, keepdims=True), base.mean(axis=0, keepdims=True)
-        return whiten(fim, base, cells, np.isin(list(self.study.unknowns), self.interest), pooled=self.pooled)
+        interest = np.isin(list(self.study.unknowns), self.interest)
+        return whiten(self.averaged(fim), self.averaged(self.base), cells, interest, pooled=self.pooled)
 
     def objective(self, cells: float) -> tuple[Objective, np.ndarray]:
         """Return the objective for designs of about `cells` cells, and a mask of the samples it covers."""
