@@ -32,6 +32,7 @@ dependencies:
   - editables
   - pip
   - hypothesis
+  - matplotlib-base
   - mypy
   - pytest
   - ruff

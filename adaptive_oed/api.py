@@ -14,7 +14,7 @@ import xarray as xr
 from adaptive_oed.data import Cells, TableSource, read_schedule, write_table
 from adaptive_oed.data.cells import combine
 from adaptive_oed.data.deliveries import read_deliveries, refuse_repeats
-from adaptive_oed.distributions import label_solutions, solve_conditions
+from adaptive_oed.distributions import solve_study
 from adaptive_oed.information import compute_information
 from adaptive_oed.laboratory import draw_cells
 from adaptive_oed.outputs import save_design, save_design_table, save_fit, save_result
@@ -34,10 +34,7 @@ def solve(study: StudySource, *, output: PathLike | None = None, comm: Any = Non
 
     def work(pool: Pool) -> xr.Dataset:
         loaded = _prepare(study, output, directory=False)
-        times = candidate_times(loaded, pool)
-        solution = label_solutions(
-            loaded, solve_conditions(loaded, nominal_values(loaded), times, pool), times
-        )
+        solution = solve_study(loaded, candidate_times(loaded, pool), pool)
         if output:
             save_netcdf(solution, output)
         return solution
@@ -76,12 +73,7 @@ def design_experiment(study: StudySource, *, output: PathLike | None = None, com
 
 
 def simulate_cells(
-    study: StudySource,
-    design: TableSource,
-    *,
-    seed: int = 0,
-    output: PathLike | None = None,
-    comm: Any = None,
+    study: StudySource, design: TableSource, *, seed: int = 0, output: PathLike | None = None, comm: Any = None
 ) -> pd.DataFrame:
     """Synthetic cells at the nominal values, one row each, for a design table or its CSV file."""
 
@@ -112,7 +104,6 @@ def fit(
         deliveries = read_deliveries(loaded, sources, time=time, condition=condition, assay=assay)
         refuse_repeats(deliveries, {}, Cells())
         cells = combine([delivery.cells for delivery in deliveries])
-        loaded.require_single_cells(snapshot.assay for snapshot in cells.snapshots)
         posterior = fit_posterior(loaded, cells, pool)
         if output:
             save_fit(posterior, loaded, output)
@@ -138,12 +129,7 @@ def score_schedule(
 
 
 def verify_design(
-    study: StudySource,
-    design: TableSource,
-    *,
-    data_sets: int = 200,
-    output: PathLike | None = None,
-    comm: Any = None,
+    study: StudySource, design: TableSource, *, data_sets: int = 200, output: PathLike | None = None, comm: Any = None
 ) -> xr.Dataset:
     """The spread of maximum-likelihood fits to simulated data sets, against the inverse information."""
     from adaptive_oed.verification import verify_schedule

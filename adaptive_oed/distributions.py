@@ -6,10 +6,12 @@ import numpy as np
 import xarray as xr
 
 from adaptive_oed.model import Model
+from adaptive_oed.model.relaxation import relaxation_times
 from adaptive_oed.model.sweep import Batch, Sweep, form_batches
 from adaptive_oed.observation import observe
 from adaptive_oed.storage import provenance
 from adaptive_oed.study import Study
+from adaptive_oed.study.sampling import nominal_values
 from hpc.accuracy import TIGHTEST, Accuracy
 from hpc.errors import AccuracyError
 from hpc.group import Group
@@ -63,10 +65,7 @@ class SolutionSweep(Sweep[Solution]):
         return [
             Solution(
                 np.array(moments)[..., lane],
-                {
-                    assay: [(law[0], law[1][:, 0, lane].clip(0)) for law in history]
-                    for assay, history in laws.items()
-                },
+                {assay: [(law[0], law[1][:, 0, lane].clip(0)) for law in history] for assay, history in laws.items()},
                 np.array(lost)[:, lane],
                 snapshot.most_states,
             )
@@ -80,8 +79,7 @@ def _moments(snapshot: Snapshot) -> np.ndarray:
     probability = snapshot.block[:, 0] / (1 - snapshot.lost[0])
     mean = group.sum(counts.T @ probability)
     variance = [
-        (np.square(own[:, None] - centre) * probability).sum(axis=0)
-        for own, centre in zip(counts.T, mean, strict=True)
+        (np.square(own[:, None] - centre) * probability).sum(axis=0) for own, centre in zip(counts.T, mean, strict=True)
     ]
     return np.array([mean.clip(0), np.sqrt(group.sum(np.array(variance)).clip(0))])
 
@@ -94,7 +92,18 @@ def solve_conditions(study: Study, theta: np.ndarray, times: np.ndarray, pool: P
     return dict(zip(study.conditions, (solution for batch in results for solution in batch), strict=True))
 
 
-def label_solutions(study: Study, solutions: dict[str, Solution], times: np.ndarray) -> xr.Dataset:
+def solve_study(study: Study, times: np.ndarray, pool: Pool) -> xr.Dataset:
+    """The labelled solution at the nominal values; with a stationary start, its relaxation time too."""
+    data = _label(study, solve_conditions(study, nominal_values(study), times, pool), times)
+    if study.start == "stationary":
+        data["relaxation_time"] = (
+            "condition",
+            relaxation_times(Model(study, sensitivities=False), pool, before_start=True),
+        )
+    return data
+
+
+def _label(study: Study, solutions: dict[str, Solution], times: np.ndarray) -> xr.Dataset:
     axes, moments = ("condition", "time"), np.array([solution.moments for solution in solutions.values()])
     data = xr.Dataset(
         {
@@ -113,10 +122,7 @@ def label_solutions(study: Study, solutions: dict[str, Solution], times: np.ndar
         table[rows, places.ravel()] = np.concatenate([law[1] for law in laws])
         # netCDF reads a slash as a path.
         name = assay.replace("/", "_")
-        data[f"probability_{name}"] = (
-            (*axes, f"outcome_{name}"),
-            table.reshape(len(solutions), len(times), -1),
-        )
+        data[f"probability_{name}"] = ((*axes, f"outcome_{name}"), table.reshape(len(solutions), len(times), -1))
         data.coords[f"quantity_{name}"] = list(settings.observe)
         data[f"reading_{name}"] = (f"outcome_{name}", f"quantity_{name}"), outcomes
     return data

@@ -68,10 +68,7 @@ class Likelihood(Sweep[Evaluation | SolveError]):
 
     def __init__(self, model: Model, study: Study, cells: Cells, *, tolerance: float | None = None) -> None:
         super().__init__(model)
-        self.inlier_share, self.tolerance = (
-            1 - study.data.outlier_fraction,
-            tolerance or study.solver.tolerance,
-        )
+        self.inlier_share, self.tolerance = (1 - study.data.outlier_fraction, tolerance or study.solver.tolerance)
         snapshots = pool_snapshots(replace(snapshot, replicate="") for snapshot in cells.snapshots)
         self.labels = [snapshot.labels[:3] for snapshot in snapshots]
         self.histograms = [
@@ -81,9 +78,7 @@ class Likelihood(Sweep[Evaluation | SolveError]):
         # For each condition and time, the indices of its histograms.
         self.schedule: dict[int, dict[float, list[int]]] = defaultdict(dict)
         for index, snapshot in sorted(enumerate(snapshots), key=lambda pair: pair[1].time):
-            self.schedule[model.conditions.index(snapshot.condition)].setdefault(snapshot.time, []).append(
-                index
-            )
+            self.schedule[model.conditions.index(snapshot.condition)].setdefault(snapshot.time, []).append(index)
         self.accuracy = _first_accuracy(self.tolerance, cells.total)
         self.failures: list[SolveError] = []
 
@@ -106,9 +101,7 @@ class Likelihood(Sweep[Evaluation | SolveError]):
         return self.located(batch, error)
 
     def solve(self, batch: Batch, parameters: np.ndarray, group: Group) -> list[Evaluation | SolveError]:
-        found = refine(
-            partial(self._attempt, self.schedule[batch.conditions[0]], parameters, group), self.accuracy
-        )
+        found = refine(partial(self._attempt, self.schedule[batch.conditions[0]], parameters, group), self.accuracy)
         return [Evaluation(*row) for row in zip(*vars(found).values(), strict=True)]
 
     def _blank(self, sets: int) -> Evaluation:
@@ -124,20 +117,17 @@ class Likelihood(Sweep[Evaluation | SolveError]):
         for snapshot, indices in zip(snapshots, schedule.values(), strict=True):
             for index in indices:
                 law = observe(self.model, self.histograms[index].assay, snapshot, parameters).gathered(group)
-                error += self.add(found, index, law) * np.maximum(
-                    snapshot.lost[0, : len(parameters)] - TIGHTEST, 0
-                )
+                error += self.add(found, index, law) * np.maximum(snapshot.lost[0, : len(parameters)] - TIGHTEST, 0)
         return found, Excess(float(error.max()) / (NATS_PER_TOLERANCE * self.tolerance))
 
     def add(self, found: Evaluation, index: int, law: Marginal) -> np.ndarray:
         """Add one histogram to `found`; returns the most that a unit of probability could change its value."""
         _, readings, counts, background = self.histograms[index]
-        results = found.value, found.gradient, found.unexplained[:, index]
-        leverage = _score(*law, readings, counts, background, self.inlier_share, *results)
+        leverage, found.unexplained[:, index] = _score(
+            *law, readings, counts, background, self.inlier_share, found.value, found.gradient
+        )
         if law.block.shape[1] > 1:
-            mixed = (
-                np.maximum(law.block[:, 0], 0) + (1 - self.inlier_share) * outlier_law(law.outcomes)[:, None]
-            )
+            mixed = np.maximum(law.block[:, 0], 0) + (1 - self.inlier_share) * outlier_law(law.outcomes)[:, None]
             scaled = (law.block[:, 1:] / np.sqrt(mixed)[:, None]).transpose(2, 1, 0).copy()
             found.information[:] += counts.sum() * scaled @ scaled.transpose(0, 2, 1)
         return leverage
@@ -174,10 +164,12 @@ def _score(
     inlier_share: float,
     value: np.ndarray,
     gradient: np.ndarray,
-    unexplained: np.ndarray,
-) -> np.ndarray:
-    """Walk the sorted `readings` and `outcomes` together. Returns the largest count/probability of each lane."""
-    leverage, outcome = np.zeros(len(value)), 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Walk the sorted `readings` and `outcomes` together, adding to `value` and `gradient`.
+
+    Returns, for each lane, the largest count over its probability, and the unexplained cells.
+    """
+    leverage, unexplained, outcome = np.zeros(len(value)), np.zeros(len(value)), 0
     for reading in range(len(readings)):
         order = -1
         while outcome < len(outcomes):
@@ -194,7 +186,5 @@ def _score(
             unexplained[lane] += counts[reading] * (explained < background[reading])
             leverage[lane] = max(leverage[lane], counts[reading] / max(mixed, _REMOTE))
             for column in range(1, block.shape[1] if explained else 0):
-                gradient[lane, column - 1] += (
-                    counts[reading] * inlier_share * block[outcome, column, lane] / mixed
-                )
-    return leverage
+                gradient[lane, column - 1] += counts[reading] * inlier_share * block[outcome, column, lane] / mixed
+    return leverage, unexplained

@@ -24,9 +24,7 @@ def save_fit(posterior: Posterior, study: Study, directory: PathLike) -> None:
     save_text(fit_summary(posterior).html(study.name), Path(directory, "report.html"))
 
 
-def save_campaign_report(
-    status: dict[str, Any], study: Study, path: Path, truth: dict[str, float] | None
-) -> None:
+def save_campaign_report(status: dict[str, Any], study: Study, path: Path, truth: dict[str, float] | None) -> None:
     save_text(campaign_summary(status, truth).html(study.name), path)
 
 

@@ -46,10 +46,7 @@ def vary_prior(study: Study, pool: Pool) -> xr.Dataset:
             except SolveError as error:
                 leave_out(label, error)
             else:
-                times, samples[label] = (
-                    np.union1d(times, design_table(design)["time"]),
-                    design["theta"].values,
-                )
+                times, samples[label] = (np.union1d(times, design_table(design)["time"]), design["theta"].values)
 
     optima: dict[str, Optimum] = {}
     for label, variant in list(studies.items()):
@@ -58,14 +55,10 @@ def vary_prior(study: Study, pool: Pool) -> xr.Dataset:
         except SolveError as error:
             leave_out(label, error)
         else:
-            optima[label] = (
-                find_optimum(problem, optima[OWN].limits.budget) if optima else best_optimum(problem)
-            )
+            optima[label] = find_optimum(problem, optima[OWN].limits.budget) if optima else best_optimum(problem)
 
     result = compare_priors(optima).assign_coords(parameter=list(study.unknowns))
-    described = [
-        [_describe(prior.model_dump()) for prior in own.unknowns.values()] for own in studies.values()
-    ]
+    described = [[_describe(prior.model_dump()) for prior in own.unknowns.values()] for own in studies.values()]
     result["description"] = ("prior", "parameter"), described
     return result.assign_attrs(provenance(study), notes="\n".join([*notes, result.attrs["notes"]]).strip())
 

@@ -13,7 +13,6 @@ from hpc.ranks import Pool
 WINDOW_STEPS = 40
 # Proposed times span these multiples of the relaxation time.
 PROPOSED_TIMES, EARLIEST, LATEST = 16, 0.05, 5.0
-_ZOOM = 5
 
 
 def candidate_times(study: Study, pool: Pool) -> np.ndarray:
@@ -39,15 +38,5 @@ def _propose_times(study: Study, pool: Pool) -> np.ndarray:
         raise InputError(f"{advice} no reaction can fire")
     times = np.geomspace(scales.min() * EARLIEST, scales.max() * LATEST, PROPOSED_TIMES)
     times = np.unique([float(f"{time:.2g}") for time in times])
-    announce(
-        f"The relaxation time is {scales.max():.3g}; using {len(times)} times from {times[0]:g} to {times[-1]:g}"
-    )
+    announce(f"The relaxation time is {scales.max():.3g}; using {len(times)} times from {times[0]:g} to {times[-1]:g}")
     return times
-
-
-def closer_times(grid: np.ndarray, chosen: np.ndarray, refinement: int) -> np.ndarray:
-    """The even `grid`, and finer ones that span a step of the last refinement around each `chosen` time."""
-    step = (grid[1] - grid[0]) / _ZOOM ** (refinement + 1)
-    near = (chosen[:, None] + step * np.arange(-_ZOOM + 1, _ZOOM)).ravel()
-    places = np.unique(np.round((np.append(grid, near.clip(grid[0], grid[-1])) - grid[0]) / step))
-    return np.array([float(f"{time:.12g}") for time in grid[0] + places * step])

@@ -36,26 +36,20 @@ def verify_schedule(study: Study, schedule: pd.DataFrame, pool: Pool, *, data_se
     require_unknowns(study)
     names, theta, cells = list(study.unknowns), nominal_values(study), schedule_cells(schedule)
     if not len(names) < data_sets <= MOST_DATA_SETS:
-        raise InputError(
-            f"verify: expected {len(names) + 1} to {MOST_DATA_SETS:,} data sets, got {data_sets}"
-        )
+        raise InputError(f"verify: expected {len(names) + 1} to {MOST_DATA_SETS:,} data sets, got {data_sets}")
     study.require_single_cells(cells["assay"].values)
     information = compute_information(study, theta, cells["time"].values, pool)
     problem = read_problem(information, study.with_design(prior_information=False), None)
     given = on_candidates(cells, problem)
     total, notes = problem.measured(given)[0], identifiability_notes(problem, given)
     if np.isinf(variances(total)).any():
-        raise InputError(
-            f"verify: the information has no inverse. {' '.join(notes)} Fix a parameter or add samples"
-        )
+        raise InputError(f"verify: the information has no inverse. {' '.join(notes)} Fix a parameter or add samples")
 
     fits = fit_replicates(study, _simulate(study, cells, data_sets, pool), pool)
     if stalled := np.count_nonzero(~fits.converged):
         notes.append(f"{stalled} of {data_sets} fits did not converge. They count where they stopped.")
     if stopped := np.count_nonzero(fits.at_edge):
-        notes.append(
-            f"{stopped} of {data_sets} fits ended at the edge of the prior's range, which cuts their spread."
-        )
+        notes.append(f"{stopped} of {data_sets} fits ended at the edge of the prior's range, which cuts their spread.")
 
     errors = fits.estimates - to_information_scale(study, theta)
     observed = np.atleast_2d(np.cov(errors.T))
@@ -100,10 +94,6 @@ def _chance_range(study: Study, data_sets: int) -> np.ndarray:
     from scipy.stats import wishart
 
     size = len(study.unknowns)
-    draws = wishart.rvs(
-        data_sets - 1, np.eye(size), _IDEAL_TRIALS, random_stream(study, Stream.REPLICATES, 1)
-    )
+    draws = wishart.rvs(data_sets - 1, np.eye(size), _IDEAL_TRIALS, random_stream(study, Stream.REPLICATES, 1))
     values = np.linalg.eigvalsh(draws.reshape(-1, size, size)) / (data_sets - 1)
-    return np.array(
-        [np.quantile(values[:, 0], FALSE_ALARMS / 2), np.quantile(values[:, -1], 1 - FALSE_ALARMS / 2)]
-    )
+    return np.array([np.quantile(values[:, 0], FALSE_ALARMS / 2), np.quantile(values[:, -1], 1 - FALSE_ALARMS / 2)])

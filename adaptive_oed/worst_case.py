@@ -28,9 +28,7 @@ def design_for_worst(
     """`plan` gives the minimax design for any samples. The result's `theta` ends with those added."""
     size = theta.shape[1]
     low, high = to_information_scale(study, natural_values(study, np.outer([-np.inf, np.inf], np.ones(size))))
-    corners = np.reshape(
-        [*itertools.product((0.0, 1.0), repeat=size)] if size <= MOST_CORNERED else [], (-1, size)
-    )
+    corners = np.reshape([*itertools.product((0.0, 1.0), repeat=size)] if size <= MOST_CORNERED else [], (-1, size))
     spacing = min(len(theta) ** (-1 / size), 0.5)
 
     def natural(places: np.ndarray) -> np.ndarray:
@@ -47,9 +45,7 @@ def design_for_worst(
     for _ in range(MOST_ROUNDS):
         design = plan(theta)
         figures = design["criterion_by_sample"] * (-1 if study.design.criterion == "A" else 1)
-        known = _valleys(
-            (to_information_scale(study, theta) - low) / (high - low), figures.fillna(np.inf).values
-        )
+        known = _valleys((to_information_scale(study, theta) - low) / (high - low), figures.fillna(np.inf).values)
         starts = np.concatenate([known, corners])
         values = merits(design, starts)
         places, lowest = _descend(partial(merits, design), starts[np.argsort(values)[:STARTS]], spacing)

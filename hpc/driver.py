@@ -10,10 +10,10 @@ import numpy as np
 
 from hpc.errors import AccuracyError
 from hpc.methods import Trial
-from hpc.rates import Rates
-from hpc.snapshot import Snapshot
 from hpc.norms import Measure
 from hpc.pacing import Pacer
+from hpc.rates import Rates
+from hpc.snapshot import Snapshot
 from hpc.stationary import settle
 from hpc.stops import SAME_TIME, Stop, find_stops
 from hpc.workspace import Workspace

@@ -4,6 +4,8 @@ Where counts are large, the rate equations are nearly exact. They are run from b
 distribution, and the estimate made from them errs on the low side.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.integrate import solve_ivp
 
@@ -52,7 +54,7 @@ def check_growth(
 
     overflows.terminal = True  # type: ignore[attr-defined]
     flat = ends.ravel().astype(float)
-    for span in zip(times, times[1:], strict=False):
+    for span in pairwise(times):
         try:
             path = solve_ivp(slope, span, flat, "LSODA", events=overflows, rtol=1e-3, atol=1e-3)
         except (_TooIntricate, ValueError):
@@ -64,11 +66,7 @@ def check_growth(
         if path.status == 1 or states.max() > most_states:
             moment = -1 if states.max() <= most_states else np.argmax(states > most_states)
             species = np.argmax(distances[moment])
-            limit = (
-                f"{most_states:,} states set by {limit_name}"
-                if moment >= 0
-                else f"{MOST_MOLECULES:,} molecules"
-            )
+            limit = f"{most_states:,} states set by {limit_name}" if moment >= 0 else f"{MOST_MOLECULES:,} molecules"
             raise TooLargeError(
                 f"{network.species[species]} heads for {counts[moment, :, species].max():.2g} molecules by "
                 f"t = {path.t[moment]:.3g}, which passes the limit of {limit}"

@@ -15,9 +15,7 @@ class Group:
     `memory` is the number of bytes that each rank may use.
     """
 
-    def __init__(
-        self, comm: Any = None, *, tick: Callable[[], None] = lambda: None, memory: float = np.inf
-    ) -> None:
+    def __init__(self, comm: Any = None, *, tick: Callable[[], None] = lambda: None, memory: float = np.inf) -> None:
         self.comm, self.tick, self.memory = comm, tick, memory
         self.size: int = comm.size if comm else 1
         self.rank: int = comm.rank if comm else 0

@@ -34,9 +34,7 @@ def measure(block: np.ndarray, error: np.ndarray | None, floor: float, group: Gr
     columns, lanes = block.shape[1:]
     totals = group.sum(_totals(block, block[:0] if error is None else error, floor, width(lanes)))
     trace = totals[columns] + _TINY
-    return Measure(
-        totals[:columns], trace, totals[columns + 1] + totals[columns + 2] / trace, totals[columns + 1]
-    )
+    return Measure(totals[:columns], trace, totals[columns + 1] + totals[columns + 2] / trace, totals[columns + 1])
 
 
 @kernel

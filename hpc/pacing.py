@@ -51,11 +51,7 @@ class Pacer:
             # A spreading front slows down, roughly as the root of the time since the last kink.
             elapsed = time - self.built_at
             age = max(time - self.smooth_since, elapsed)
-            gain = (
-                self.pace
-                * (math.sqrt(age + size) - math.sqrt(age))
-                / (math.sqrt(age) - math.sqrt(age - elapsed))
-            )
+            gain = self.pace * (math.sqrt(age + size) - math.sqrt(age)) / (math.sqrt(age) - math.sqrt(age - elapsed))
             if gain > (affordable := projection.affordable_gain(core)):
                 longest, gain = size * affordable / gain, affordable
             due, room = due or projection.outgrows(core, gain), 0.0

@@ -44,6 +44,8 @@ def on_ranks(comm: Any, work: Callable[["Pool"], R]) -> R:
         outcome = pool.lead(work) if pool.comm.rank == 0 else pool.serve()
     pool.close()
     if isinstance(outcome, BaseException):
+        # So that a program can leave the reporting to rank 0.
+        outcome.__dict__["known_to_rank_0"] = True
         raise outcome
     return outcome[0]
 
@@ -53,7 +55,7 @@ class Pool:
 
     def __init__(self, comm: Any = None) -> None:
         self.size: int = comm.size if comm else 1
-        self.comm = comm.Dup() if self.size > 1 else None
+        self.comm: Any = comm.Dup() if self.size > 1 else None
         self.memory = MEMORY_SHARE * psutil.virtual_memory().available
         self.group_size, self.group_comm = 1, None
         self.jobs_sent: dict[int, Job] = {}
@@ -165,9 +167,7 @@ class Pool:
 class _Dispatch:
     """One `Pool.map`, on rank 0."""
 
-    def __init__(
-        self, pool: Pool, job: Job, tasks: Sequence[Any], on_result: Callable[[int, Any], None]
-    ) -> None:
+    def __init__(self, pool: Pool, job: Job, tasks: Sequence[Any], on_result: Callable[[int, Any], None]) -> None:
         self.pool, self.job, self.tasks, self.on_result = pool, job, tasks, on_result
         self.waiting = deque(range(len(tasks)))
         self.results: list[Any] = [None] * len(tasks)

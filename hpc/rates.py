@@ -68,9 +68,7 @@ class Laws:
             raise self._explain(weights[moment, term, :, lane], factors, term, lane, times[moment])
         return [Rates(at_time, factors) for at_time in weights]
 
-    def _explain(
-        self, weights: np.ndarray, factors: np.ndarray, term: int, lane: int, time: float
-    ) -> LawError:
+    def _explain(self, weights: np.ndarray, factors: np.ndarray, term: int, lane: int, time: float) -> LawError:
         reaction = self.network.term_reactions[term]
         fires = np.flatnonzero(self.space.targets[:, reaction] != SILENT)
         with np.errstate(all="ignore"):

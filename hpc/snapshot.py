@@ -21,9 +21,7 @@ class Marginal(NamedTuple):
 
     def gathered(self, group: Group) -> "Marginal":
         """All ranks' outcomes, on every rank. Collective."""
-        return (
-            self if group.size == 1 else Marginal(*map(np.concatenate, zip(*group.gather(self), strict=True)))
-        )
+        return self if group.size == 1 else Marginal(*map(np.concatenate, zip(*group.gather(self), strict=True)))
 
 
 @dataclass(frozen=True)

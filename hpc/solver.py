@@ -33,9 +33,7 @@ _INSTANTS, _ROUGH = np.array([1e-9, 2e-9]), Accuracy(step=0.1, loss=0.1)
 class Solver:
     """Solves one network for any parameters. `lanes` is how many parameter sets it takes at once."""
 
-    def __init__(
-        self, network: Network, typical: np.ndarray, *, engine: EngineName, most_states: int
-    ) -> None:
+    def __init__(self, network: Network, typical: np.ndarray, *, engine: EngineName, most_states: int) -> None:
         """`typical` holds parameter sets (set, parameter) that between them switch on every reaction."""
         self.network, self.engine, self.most_states = network, engine, most_states
         self.typical, self.compiled = typical, False
@@ -47,9 +45,7 @@ class Solver:
         start = StateSpace.at_start(self.network, self.lattice, parameters, Group())
         return Flows.of(start.with_keys(start.first_states(_PROBE_STATES))).band
 
-    def solve(
-        self, parameters: np.ndarray, times: np.ndarray, accuracy: Accuracy, group: Group
-    ) -> Iterator[Snapshot]:
+    def solve(self, parameters: np.ndarray, times: np.ndarray, accuracy: Accuracy, group: Group) -> Iterator[Snapshot]:
         """Yield the solution at each of the sorted `times`, for up to `lanes` parameter sets. Collective.
 
         Lanes share their states and their steps, so each result depends on its batch within the accuracy.

@@ -45,8 +45,8 @@ def settle(work: Workspace, time: float) -> None:
     disagreement = work.group.sum(np.abs(other[:, 0] - block[:, 0]).sum(axis=0)).max()
     if not (converged and also_converged and disagreement <= 100 * tolerance):
         raise SolveError(
-            f"the rates {'before' if time < 0 else 'after'} t = 0 have no unique stationary law: where a cell ends up depends on where it "
-            "starts. Look for a reaction that cannot be undone, or start from fixed counts"
+            f"the rates {'before' if time < 0 else 'after'} t = 0 have no unique stationary law: where a cell ends "
+            "up depends on where it starts. Look for a reaction that cannot be undone"
         )
 
 

@@ -70,12 +70,7 @@ def _roots(network: Network, parameter_bytes: bytes, horizon: float) -> list[tup
 
 
 def _narrow(
-    tape: Tape,
-    parameters: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    switches: np.ndarray,
-    horizon: float,
+    tape: Tape, parameters: np.ndarray, low: np.ndarray, high: np.ndarray, switches: np.ndarray, horizon: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Shrink brackets of sign changes until they are far narrower than SAME_TIME."""
     rows = np.arange(len(low))

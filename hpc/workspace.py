@@ -45,9 +45,7 @@ class Workspace:
         held: The measure of that block.
     """
 
-    def __init__(
-        self, plan: Plan, parameters: np.ndarray, horizon: float, accuracy: Accuracy, group: Group
-    ) -> None:
+    def __init__(self, plan: Plan, parameters: np.ndarray, horizon: float, accuracy: Accuracy, group: Group) -> None:
         self.plan, self.network, self.parameters = plan, plan.network, parameters
         self.horizon, self.accuracy, self.group = horizon, accuracy, group
         self.most_states = self.most_local_states = 0
@@ -103,9 +101,7 @@ class Workspace:
     def foresee(self, times: Callable[[], list[float]], *, frozen_at: float | None = None) -> None:
         """Whenever the space has grown much, refuse it if the smooth spans between `times()` lead past its limit."""
         projection = self.projection
-        if (
-            size := max(self.space.total * len(self.parameters), projection.highest.max())
-        ) < self.forecast_at:
+        if (size := max(self.space.total * len(self.parameters), projection.highest.max())) < self.forecast_at:
             return
         from hpc.forecast import check_growth
 
@@ -116,9 +112,7 @@ class Workspace:
     def _ends(self, lane: int) -> np.ndarray:
         """Of the states that are not rare in `lane`, those with the fewest and the most molecules."""
         probability = self.method.block[:, 0, lane]
-        likely = self.space.counts[
-            probability >= self.accuracy.loss * self.group.max(probability.max(initial=0))
-        ]
+        likely = self.space.counts[probability >= self.accuracy.loss * self.group.max(probability.max(initial=0))]
         likely = np.concatenate(
             self.group.gather(likely[np.argsort(likely.sum(axis=1))[[0, -1] if len(likely) else []]])
         )

@@ -56,9 +56,7 @@ AWKWARD = {
         [f"design.times={[i / 20 for i in range(1, 201)]}", "design.samples=16"],
     ),
     "50_conditions": Case(
-        "scripts/benchmarks/dose_series.toml",
-        explicit(rna=179) | {"condition": "d25"},
-        [f"conditions={{ {_DOSES} }}"],
+        "scripts/benchmarks/dose_series.toml", explicit(rna=179) | {"condition": "d25"}, [f"conditions={{ {_DOSES} }}"]
     ),
 }
 
@@ -104,9 +102,7 @@ def time_likelihood(case: Case) -> tuple[float, int]:
     schedule = pd.MultiIndex.from_product(
         [study.conditions, study.design.times], names=["condition", "time"]
     ).to_frame()
-    cells = read_cells(
-        study, [simulate_cells(study, schedule.assign(cells=study.design.cells // len(schedule)))]
-    )
+    cells = read_cells(study, [simulate_cells(study, schedule.assign(cells=study.design.cells // len(schedule)))])
     likelihood, theta = Likelihood(Model(study, sensitivities=False), study, cells), prior_samples(study)
     likelihood.evaluate(theta[:1], Pool())
     began = time.process_time()
@@ -128,13 +124,9 @@ def alone(function: Callable[..., tuple[float, int]], *arguments: Any) -> tuple[
 
 def compare(name: str, case: Case) -> None:
     rows = {"scipy": alone(time_baseline, case)}
-    rows["embedded"] = alone(
-        time_information if case.baseline.get("sensitivities", True) else time_likelihood, case
-    )
+    rows["embedded"] = alone(time_information if case.baseline.get("sensitivities", True) else time_likelihood, case)
     if case.petsc_samples and importlib.util.find_spec("petsc4py"):
-        rows["petsc"] = alone(
-            time_information, case, "solver.engine=petsc", f"design.samples={case.petsc_samples}"
-        )
+        rows["petsc"] = alone(time_information, case, "solver.engine=petsc", f"design.samples={case.petsc_samples}")
     for solver, (seconds, states, memory) in rows.items():
         ratio = rows["scipy"][0] / seconds
         print(f"{name:22}{solver:10}{seconds:10.4f}{ratio:8.1f}x{states or '':>10}{memory:10.0f}", flush=True)

@@ -54,14 +54,7 @@ def solve_box(
     for end in sorted({*kinks, times[-1]}):
         wanted = times[(times > start) & (times <= end)]
         path = solve_ivp(
-            system.slope,
-            (start, end),
-            y,
-            method,
-            np.union1d(wanted, end),
-            rtol=rtol,
-            atol=1e-4 * rtol,
-            **options,
+            system.slope, (start, end), y, method, np.union1d(wanted, end), rtol=rtol, atol=1e-4 * rtol, **options
         ).y
         for solution in path.T[: len(wanted)]:
             p, *s = (np.bincount(outcomes, column) for column in solution.reshape(system.columns, -1))
@@ -79,13 +72,9 @@ class _System:
         start = np.array(list(study.species.values()))
         shape = [highest.get(name, max(count, 1)) + 1 for name, count in study.species.items()]
         box = np.indices(shape).reshape(len(shape), -1).T
-        moves = [
-            _move(box, shape, used, made) for used, made in zip(symbolic.used, symbolic.made, strict=True)
-        ]
+        moves = [_move(box, shape, used, made) for used, made in zip(symbolic.used, symbolic.made, strict=True)]
         origin = np.ravel_multi_index(start, shape)
-        kept = np.sort(
-            breadth_first_order(sum(move.maximum(0) for move in moves).T, origin, return_predecessors=False)
-        )
+        kept = np.sort(breadth_first_order(sum(move.maximum(0) for move in moves).T, origin, return_predecessors=False))
         self.states, self.first = box[kept], np.searchsorted(kept, origin)
 
         unknowns = study.unknowns if sensitivities else {}
@@ -98,9 +87,7 @@ class _System:
             couplings = [(law, sparse.eye_array(self.columns))]
             for column, (name, prior) in enumerate(unknowns.items(), 1):
                 derivative = law.diff(sympy.Symbol(name)) * (prior.nominal if prior.logarithmic else 1)
-                couplings.append(
-                    (derivative, sparse.coo_array(([1.0], ([column], [0])), (self.columns,) * 2))
-                )
+                couplings.append((derivative, sparse.coo_array(([1.0], ([column], [0])), (self.columns,) * 2)))
             for formula, coupling in couplings:
                 if formula == 0:
                     continue
@@ -111,9 +98,7 @@ class _System:
                 else:
                     by_time[varying].append(flow @ sparse.diags_array(self._over_states(fixed, species)(0)))
         self.constant = sum(by_time.pop(sympy.S.One, []), sparse.csr_array((self.columns * len(kept),) * 2))
-        self.terms += [
-            (sympy.lambdify(TIME, factor, _FUNCTIONS), sum(flows)) for factor, flows in by_time.items()
-        ]
+        self.terms += [(sympy.lambdify(TIME, factor, _FUNCTIONS), sum(flows)) for factor, flows in by_time.items()]
 
     def _over_states(self, formula: sympy.Expr, species: list[sympy.Symbol]) -> Callable[[float], np.ndarray]:
         function, counts = sympy.lambdify([TIME, *species], formula, _FUNCTIONS), self.states.T.astype(float)

@@ -9,10 +9,7 @@ from adaptive_oed import InputError, simulate_cells, solve
 
 def test_moments_and_distributions_without_unknowns(engine):
     study = birth_death(
-        parameters={"k": 10.0, "g": 0.5},
-        times=[0, 2, 8],
-        conditions={"low": {"k": 1}, "high": {}},
-        engine=engine,
+        parameters={"k": 10.0, "g": 0.5}, times=[0, 2, 8], conditions={"low": {"k": 1}, "high": {}}, engine=engine
     )
     found, means = solve(study), np.array([birth_death_mean(k, 0.5, [0, 2, 8]) for k in (1, 10)])
     assert found["mean"].dims == ("condition", "time", "species")
@@ -26,9 +23,7 @@ def test_a_mean_that_has_almost_died_out_is_still_right():
     found = solve(make_study({"A ->": "1"}, {"A": 100}, {}, [1, 10]))
     survival = np.exp(-np.array([1, 10]))
     np.testing.assert_allclose(found["mean"].values.ravel(), 100 * survival, rtol=1e-3)
-    np.testing.assert_allclose(
-        found["sd"].values.ravel(), np.sqrt(100 * survival * (1 - survival)), rtol=1e-3
-    )
+    np.testing.assert_allclose(found["sd"].values.ravel(), np.sqrt(100 * survival * (1 - survival)), rtol=1e-3)
 
 
 def test_cells_that_cannot_change_stay_as_they_are(engine):
@@ -56,3 +51,11 @@ def test_simulated_cells_follow_the_thinned_law():
     assert stats.chisquare(counts, 20_000 * np.append(law.pmf(range(9)), law.sf(8))).pvalue > 1e-3
     assert cells.equals(simulate_cells(study, design))
     assert not cells.equals(simulate_cells(study, design, seed=1))
+
+
+def test_the_relaxation_time_of_a_stationary_gene_is_its_slower_mode(engine):
+    reactions = {"Off -> On": "on", "On -> Off": "0.1", "On -> On + A": "12", "A ->": "0.5"}
+    conditions = {"slow gene": {"on": 0.025}, "fast gene": {"on": 7}}
+    species = {"Off": 1, "On": 0, "A": 0}
+    study = make_study(reactions, species, {"on": 1}, [0], start="stationary", conditions=conditions, engine=engine)
+    np.testing.assert_allclose(solve(study)["relaxation_time"], [8, 2], rtol=1e-4)

@@ -26,20 +26,15 @@ def test_the_outlier_law_is_normalised():
 
 def test_value_gradient_and_information(engine):
     times = np.repeat([0.7, 3, 9], 3000)
-    frame = pd.DataFrame(
-        {"time": times, "rna": np.random.default_rng(0).poisson(birth_death_mean(10, 0.5, times))}
-    )
+    frame = pd.DataFrame({"time": times, "rna": np.random.default_rng(0).poisson(birth_death_mean(10, 0.5, times))})
     theta = np.array([[10, 0.5], [10.3, 0.49], [9.6, 0.5]])
     found = evaluate(birth_death(engine=engine), frame, theta)
     assert found.value == pytest.approx([exact(frame, *row) for row in theta], abs=0.1)
     slopes = [
-        (exact(frame, *theta[1] + step) - exact(frame, *theta[1] - step)) / 2e-6
-        for step in 1e-6 * np.diag(theta[1])
+        (exact(frame, *theta[1] + step) - exact(frame, *theta[1] - step)) / 2e-6 for step in 1e-6 * np.diag(theta[1])
     ]
     assert found.gradient[1] == pytest.approx(slopes, rel=1e-3)
-    information = 3000 * poisson_information(lambda k, g: birth_death_mean(k, g, [0.7, 3, 9]), theta[0]).sum(
-        axis=0
-    )
+    information = 3000 * poisson_information(lambda k, g: birth_death_mean(k, g, [0.7, 3, 9]), theta[0]).sum(axis=0)
     assert found.information[0] == pytest.approx(information, rel=5e-3)
 
 
@@ -51,9 +46,7 @@ def test_impossible_cells_are_counted_and_keep_their_normalised_weight():
 
 
 def test_two_observed_species():
-    study = make_study(
-        {"-> A": "k", "-> B": "2"}, {"A": 0, "B": 0}, {"k": lognormal(3)}, [1], observe=["B", "A"]
-    )
+    study = make_study({"-> A": "k", "-> B": "2"}, {"A": 0, "B": 0}, {"k": lognormal(3)}, [1], observe=["B", "A"])
     frame = pd.DataFrame({"time": 1, "A": [0, 5, 2, 2], "B": [1, 0, 4, 1]})
     expected = stats.poisson.logpmf(frame["A"], 3).sum() + stats.poisson.logpmf(frame["B"], 2).sum()
     assert evaluate(study, frame, [[3]]).value[0] == pytest.approx(expected, abs=0.01)

@@ -27,27 +27,16 @@ SPLIT = ["--set", "solver.engine=petsc", "--set", "solver.ranks_per_sample=2"]
 @pytest.mark.parametrize(("ranks", "samples"), [(2, 40), (3, 2)])
 def test_any_number_of_ranks_gives_the_same_information(configs, tmp_path, ranks, samples):
     name = "hog1_figure3" if samples > 2 else "toggle"
-    study = load_study(
-        configs / f"{name}.toml", overrides=[f"design.samples={samples}", "solver.cache=false"]
-    )
-    done = run_command(
-        "information", save_study(study, tmp_path / "s.toml"), "-o", tmp_path / "F.nc", ranks=ranks
-    )
-    xr.testing.assert_identical(xr.load_dataset(tmp_path / "F.nc"), fisher_information(study))
+    study = load_study(configs / f"{name}.toml", overrides=[f"design.samples={samples}", "solver.cache=false"])
+    done = run_command("information", save_study(study, tmp_path / "s.toml"), "-o", tmp_path / "F.nc", ranks=ranks)
+    xr.testing.assert_identical(xr.load_dataset(tmp_path / "F.nc"), fisher_information(tmp_path / "s.toml"))
     assert done.stdout.count("Wrote") == 1
 
 
 def test_any_number_of_ranks_gives_the_same_campaign(tmp_path):
     study = birth_death(posterior={"effective_samples": 100}, solver={"cache": False})
     run_command(
-        "campaign",
-        "simulate",
-        save_study(study, tmp_path / "s.toml"),
-        "-o",
-        tmp_path / "three",
-        "--rounds",
-        2,
-        ranks=3,
+        "campaign", "simulate", save_study(study, tmp_path / "s.toml"), "-o", tmp_path / "three", "--rounds", 2, ranks=3
     )
     assert (
         Campaign(tmp_path / "three").status()["estimates"]
@@ -61,14 +50,7 @@ def test_a_whole_campaign_on_petsc(tmp_path):
         times=[0.5, 4], engine="petsc", posterior={"effective_samples": 100, "starts": 2, "walkers": 16}
     )
     run_command(
-        "campaign",
-        "simulate",
-        save_study(study, tmp_path / "s.toml"),
-        "-o",
-        tmp_path / "c",
-        "--rounds",
-        2,
-        ranks=2,
+        "campaign", "simulate", save_study(study, tmp_path / "s.toml"), "-o", tmp_path / "c", "--rounds", 2, ranks=2
     )
     status = json.loads(run_command("campaign", "status", tmp_path / "c", "--json", ranks=2).stdout)
     assert status["cells"] == 400
@@ -81,9 +63,7 @@ def test_a_whole_campaign_on_petsc(tmp_path):
 def test_states_split_over_ranks_match_a_closed_form(tmp_path, species, ranks):
     """With a stationary start, a moving switch and noise; five ranks make two groups and one idler."""
     times = np.array([0, 3])
-    reactions = {"-> A": "k + 9 * step(t - on)", "A ->": "0.5"} | (
-        {"-> B": "8", "B ->": "1"} if species == 2 else {}
-    )
+    reactions = {"-> A": "k + 9 * step(t - on)", "A ->": "0.5"} | ({"-> B": "8", "B ->": "1"} if species == 2 else {})
     assays = {"dim": {"observe": ["A"], "noise": {"efficiency": 0.5}}}
     parameters = {"k": lognormal(6), "on": lognormal(1)}
     study = make_study(
@@ -95,9 +75,7 @@ def test_states_split_over_ranks_match_a_closed_form(tmp_path, species, ranks):
         assays=assays,
         design={"samples": 3},
     )
-    run_command(
-        "information", save_study(study, tmp_path / "s.toml"), "-o", tmp_path / "F.nc", *SPLIT, ranks=ranks
-    )
+    run_command("information", save_study(study, tmp_path / "s.toml"), "-o", tmp_path / "F.nc", *SPLIT, ranks=ranks)
     found = xr.load_dataset(tmp_path / "F.nc")
     exact = [
         poisson_information(lambda k, on: k + birth_death_mean(4.5, 0.5, (times - on).clip(0)), theta)
@@ -110,17 +88,11 @@ def test_states_split_over_ranks_match_a_closed_form(tmp_path, species, ranks):
 @pytest.mark.petsc
 def test_a_group_solves_with_fewer_states_than_ranks(tmp_path):
     study = make_study(
-        {"Off -> On": "k", "On -> Off": "3"},
-        {"Off": 1, "On": 0},
-        {"k": 1.0},
-        None,
-        solver={"ranks_per_sample": 3},
+        {"Off -> On": "k", "On -> Off": "3"}, {"Off": 1, "On": 0}, {"k": 1.0}, None, solver={"ranks_per_sample": 3}
     )
     run_command("solve", save_study(study, tmp_path / "s.toml"), "-o", tmp_path / "F.nc", ranks=3)
     found = xr.load_dataset(tmp_path / "F.nc")
-    np.testing.assert_allclose(
-        found["mean"].sel(species="On")[0], birth_death_mean(1, 4, found["time"]), rtol=1e-3
-    )
+    np.testing.assert_allclose(found["mean"].sel(species="On")[0], birth_death_mean(1, 4, found["time"]), rtol=1e-3)
 
 
 @pytest.mark.petsc
@@ -128,13 +100,7 @@ def test_a_group_solves_with_fewer_states_than_ranks(tmp_path):
 @pytest.mark.parametrize("name", ["hog1_stl1", "toggle"])
 def test_states_split_over_ranks_match_the_reference(shared, tmp_path, name):
     run_command(
-        "information",
-        shared / "studies" / f"{name}.toml",
-        "--nominal",
-        "-o",
-        tmp_path / "F.nc",
-        *SPLIT,
-        ranks=2,
+        "information", shared / "studies" / f"{name}.toml", "--nominal", "-o", tmp_path / "F.nc", *SPLIT, ranks=2
     )
     reference = json.loads((shared / "reference" / "nominal_fim.json").read_text())[name]
     assert_information(xr.load_dataset(tmp_path / "F.nc")["fim"], list(reference["fim"].values()))
@@ -204,7 +170,5 @@ def test_a_crash_on_any_rank_leaves_none_hanging(failing_rank, group_size):
 def test_a_launcher_of_another_mpi_is_caught(tmp_path, monkeypatch):
     monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "0")
     monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
-    done = run_command(
-        "solve", save_study(birth_death(), tmp_path / "s.toml"), "-o", tmp_path / "F.nc", status=2
-    )
+    done = run_command("solve", save_study(birth_death(), tmp_path / "s.toml"), "-o", tmp_path / "F.nc", status=2)
     assert "started 4 processes, but MPI sees 1" in done.stderr

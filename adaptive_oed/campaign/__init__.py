@@ -33,26 +33,16 @@ class Campaign:
         self.directory, self.overrides, self.comm = Directory(path), list(overrides), comm
 
     @classmethod
-    def create(
-        cls, study: StudySource, path: PathLike, *, overrides: Iterable[str] = (), comm: Any = None
-    ) -> Self:
+    def create(cls, study: StudySource, path: PathLike, *, overrides: Iterable[str] = (), comm: Any = None) -> Self:
         """Start a campaign. `overrides` become part of its study."""
         campaign, overrides = cls(path, comm=comm), list(overrides)
         original = None if overrides or isinstance(study, Study) else Path(study)
-        run(
-            comm, lambda _: steps.create(campaign.directory, load_study(study, overrides=overrides), original)
-        )
+        run(comm, lambda _: steps.create(campaign.directory, load_study(study, overrides=overrides), original))
         return campaign
 
     @classmethod
     def simulate(
-        cls,
-        study: StudySource,
-        path: PathLike,
-        *,
-        rounds: int = 3,
-        overrides: Iterable[str] = (),
-        comm: Any = None,
+        cls, study: StudySource, path: PathLike, *, rounds: int = 3, overrides: Iterable[str] = (), comm: Any = None
     ) -> Self:
         """Run `rounds` against a simulated laboratory whose truth is the study's nominal values.
 
@@ -64,10 +54,8 @@ class Campaign:
             if rounds < 1:
                 raise InputError(f"rounds should be at least 1, got {rounds}")
             truth = load_study(study, overrides=overrides)
-            priors = {
-                name: prior.model_copy(update={"value": None}) for name, prior in truth.unknowns.items()
-            }
-            blind = truth.model_copy(update={"parameters": truth.parameters | priors})
+            priors = {name: prior.model_copy(update={"value": None}) for name, prior in truth.unknowns.items()}
+            blind = truth.with_parameters(priors)
             steps.create(campaign.directory, blind, None)
             # The simulated cells are in the study's own names and units, whatever [data] says of real files.
             plain = truth.model_copy(update={"data": type(truth.data)()})
@@ -77,12 +65,8 @@ class Campaign:
                     frame = draw_cells(truth, schedule, pool, seed=number)
                     delivery = Delivery(frame, "simulated.csv", read_cells(plain, [frame]))
                     steps.ingest(campaign.directory, ledger, blind, [delivery], pool)
-                    campaign._report(
-                        ledger, blind, {name: prior.nominal for name, prior in truth.unknowns.items()}
-                    )
-                    announce(
-                        f"Round {number} of {rounds}: designed, measured and fitted {len(frame):,} cells"
-                    )
+                    campaign._report(ledger, blind, {name: prior.nominal for name, prior in truth.unknowns.items()})
+                    announce(f"Round {number} of {rounds}: designed, measured and fitted {len(frame):,} cells")
 
         run(comm, work)
         return campaign
@@ -104,11 +88,7 @@ class Campaign:
         return run(self.comm, work)
 
     def ingest(
-        self,
-        *sources: TableSource,
-        time: float | None = None,
-        condition: str | None = None,
-        assay: str | None = None,
+        self, *sources: TableSource, time: float | None = None, condition: str | None = None, assay: str | None = None
     ) -> Posterior:
         """Store the cells of files or frames, and fit all cells so far. The keywords supply missing columns."""
 
@@ -127,8 +107,7 @@ class Campaign:
         """Rounds, cells and estimates. It takes no lock, so it works while another command runs."""
         directory = self.directory
         return run(
-            self.comm,
-            lambda _: read_status(directory, directory.read_ledger(), directory.read_study(self.overrides)),
+            self.comm, lambda _: read_status(directory, directory.read_ledger(), directory.read_study(self.overrides))
         )
 
     def _report(self, ledger: Ledger, study: Study, truth: dict[str, float] | None = None) -> None:

@@ -42,9 +42,7 @@ class Ledger(BaseModel):
     def fingerprints(self) -> dict[str, str]:
         """The name of each ingested file, by the fingerprint of its cells."""
         rounds = enumerate(self.rounds, 1)
-        return {
-            file.fingerprint: f"{file.name} of round {i}" for i, entry in rounds for file in entry.sources
-        }
+        return {file.fingerprint: f"{file.name} of round {i}" for i, entry in rounds for file in entry.sources}
 
 
 class Directory:
@@ -94,9 +92,7 @@ class Directory:
         try:
             lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
-            raise InputError(
-                f"{self.path}: another command is changing this campaign. Wait for it to end"
-            ) from None
+            raise InputError(f"{self.path}: another command is changing this campaign. Wait for it to end") from None
         with lock:
             yield self.read_ledger()
 

@@ -31,9 +31,7 @@ def read_status(directory: Directory, ledger: Ledger, study: Study) -> dict[str,
         "notes": [],
     }
     if posterior := last_posterior(directory, ledger):
-        stale = ["The study has changed since this fit; the next command refits."] * is_stale(
-            posterior, study
-        )
+        stale = ["The study has changed since this fit; the next command refits."] * is_stale(posterior, study)
         status |= {
             "estimates": posterior.estimates().set_index("parameter").to_dict("index"),
             "unexplained_cells": int(posterior.cells()["unexplained"].sum()),

@@ -30,11 +30,7 @@ def create(directory: Directory, study: Study, original: Path | None) -> None:
     check_writable(directory.path, directory=True)
     if directory.ledger_path.exists():
         raise InputError(f"{directory.path}: already holds a campaign. Choose another directory")
-    text = (
-        original.read_text(encoding="utf-8-sig")
-        if original
-        else tomli_w.dumps(study.model_dump(exclude_none=True))
-    )
+    text = original.read_text(encoding="utf-8-sig") if original else tomli_w.dumps(study.model_dump(exclude_none=True))
     if directory.study_path.exists() and directory.study_path.read_text(encoding="utf-8-sig") != text:
         raise InputError(f"{directory.study_path}: exists, and is another study. Choose another directory")
     save_text(text, directory.study_path)
@@ -61,9 +57,7 @@ def design_round(directory: Directory, ledger: Ledger, study: Study, pool: Pool)
     return design
 
 
-def ingest(
-    directory: Directory, ledger: Ledger, study: Study, deliveries: Sequence[Delivery], pool: Pool
-) -> Posterior:
+def ingest(directory: Directory, ledger: Ledger, study: Study, deliveries: Sequence[Delivery], pool: Pool) -> Posterior:
     """Complete the open round with `deliveries`, and add it to `ledger`."""
     number, new = len(ledger.rounds) + 1, combine([delivery.cells for delivery in deliveries])
     sources = _store(deliveries, directory.round_path(number))
@@ -87,9 +81,7 @@ def is_stale(posterior: Posterior, study: Study) -> bool:
 
     def basis(version: Study) -> tuple[object, ...]:
         priors = {name: prior.model_copy(update={"value": None}) for name, prior in version.unknowns.items()}
-        assays = [
-            assay and (assay.observe, assay.noise) for assay in map(version.assays.get, measured["assay"])
-        ]
+        assays = [assay and (assay.observe, assay.noise) for assay in map(version.assays.get, measured["assay"])]
         conditions = [version.conditions.get(name) for name in measured["condition"]]
         model = version.reactions, version.species, version.start, version.inputs, version.parameters | priors
         return model, list(priors), assays, conditions, version.data.outlier_fraction

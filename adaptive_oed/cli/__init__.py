@@ -3,7 +3,8 @@
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from io import StringIO
 
 from adaptive_oed.cli.arguments import build_parser
 from adaptive_oed.errors import InputError
@@ -16,18 +17,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Under MPI only rank 0 speaks."""
     # Ranks fill the cores, and the matrices are too small for threads. BLAS reads this as it loads.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    if (rank := launched()[0]) == 0:
+    if launched()[0] == 0:
         return _run(argv)
-    if not has_mpi():
-        return 0
-    with ExitStack() as stack:
-        silence = stack.enter_context(open(os.devnull, "w"))
-        stack.enter_context(redirect_stdout(silence))
-        stack.enter_context(redirect_stderr(silence))
+    if has_mpi():
         try:
-            _run(argv)
-        except (Exception, SystemExit):
-            pass
+            with redirect_stdout(StringIO()), redirect_stderr(StringIO()), suppress(SystemExit):
+                _run(argv)
+        except Exception as error:
+            if not hasattr(error, "known_to_rank_0"):
+                raise
     # A launcher kills the job at the first failing rank, which could cut off rank 0's message.
     return 0
 
@@ -43,6 +41,9 @@ def _run(argv: Sequence[str] | None) -> int:
     except InputError as error:
         print(f"adaptive-oed: error: {error}", file=sys.stderr)
         return BAD_INPUT
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough.
+        return 1
     except OSError as error:
         print(f"adaptive-oed: error: {error}", file=sys.stderr)
         return 1

@@ -36,16 +36,8 @@ def build_parser() -> ArgumentParser:
     verify.add_argument("--data-sets", type=_whole, default=200, metavar="N", help="default: 200")
     _add(top, "prior-sensitivity", "how the design changes with the prior", "study", output="DIR")
     sweep = _add(top, "sweep", "precision against a known parameter", "study", "name", "values", output="DIR")
-    sweep.add_argument(
-        "--design", metavar="DESIGN.csv", help="keep this design, in place of each value's best"
-    )
-    _add(
-        top,
-        "compare",
-        "distributions against moments and the linear-noise approximation",
-        "study",
-        output="DIR",
-    )
+    sweep.add_argument("--design", metavar="DESIGN.csv", help="keep this design, in place of each value's best")
+    _add(top, "compare", "distributions against moments and the linear-noise approximation", "study", output="DIR")
 
     campaign = top.add_parser("campaign", help="rounds of design and measurement")
     steps = campaign.add_subparsers(required=True, metavar="STEP")

@@ -52,9 +52,7 @@ def data(arguments: Namespace) -> str:
 
 
 def simulate(arguments: Namespace) -> str:
-    cells = oed.simulate_cells(
-        _study(arguments), arguments.design, seed=arguments.seed, output=arguments.output
-    )
+    cells = oed.simulate_cells(_study(arguments), arguments.design, seed=arguments.seed, output=arguments.output)
     return f"Wrote {arguments.output} ({len(cells):,} cells)"
 
 
@@ -102,11 +100,7 @@ def campaign_next(arguments: Namespace) -> str:
     campaign = _campaign(arguments)
     best = campaign.next()
     where = campaign.directory.round_path(best.attrs["round"])
-    return (
-        f"Round {best.attrs['round']}\n\n"
-        + design_summary(best).text()
-        + _wrote(where, "design.csv", "design.nc")
-    )
+    return f"Round {best.attrs['round']}\n\n" + design_summary(best).text() + _wrote(where, "design.csv", "design.nc")
 
 
 def campaign_ingest(arguments: Namespace) -> str:

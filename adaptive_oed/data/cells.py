@@ -50,9 +50,7 @@ def pool(snapshots: Iterable[Snapshot]) -> tuple[Snapshot, ...]:
         order = np.lexsort(readings.T[::-1])
         readings = readings[order]
         starts = np.flatnonzero(np.r_[True, (readings[1:] != readings[:-1]).any(axis=1)])
-        pooled.append(
-            replace(parts[0], readings=readings[starts], counts=np.add.reduceat(counts[order], starts))
-        )
+        pooled.append(replace(parts[0], readings=readings[starts], counts=np.add.reduceat(counts[order], starts)))
     return tuple(pooled)
 
 
@@ -111,14 +109,9 @@ class Cells:
             means = np.average(snapshot.readings, axis=0, weights=snapshot.counts)
             rows.append(
                 dict(zip(LABELS, snapshot.labels, strict=True), cells=snapshot.counts.sum())
-                | {
-                    f"mean {name}": mean
-                    for name, mean in zip(self.observed[snapshot.assay], means, strict=True)
-                }
+                | {f"mean {name}": mean for name, mean in zip(self.observed[snapshot.assay], means, strict=True)}
             )
-        return pd.DataFrame(
-            rows, columns=[*LABELS[:3], "cells", *(f"mean {name}" for name in self._quantities)]
-        )
+        return pd.DataFrame(rows, columns=[*LABELS[:3], "cells", *(f"mean {name}" for name in self._quantities)])
 
     @property
     def _quantities(self) -> list[str]:

@@ -26,9 +26,7 @@ def read_deliveries(study: Study, sources: Sequence[TableSource], **labels: Any)
     for source in sources:
         cells = read_cells(study, [source], **labels)
         question_times(study, cells)
-        deliveries.append(
-            Delivery(source, "table.csv" if isinstance(source, pd.DataFrame) else str(source), cells)
-        )
+        deliveries.append(Delivery(source, "table.csv" if isinstance(source, pd.DataFrame) else str(source), cells))
     return deliveries
 
 
@@ -59,6 +57,4 @@ def _identity(snapshot: Snapshot) -> tuple[Any, ...]:
 def _is_distinctive(snapshot: Snapshot) -> bool:
     """Whether this histogram is unlikely to recur even under its own frequencies."""
     counts, total = snapshot.counts, snapshot.counts.sum()
-    return bool(
-        gammaln(total + 1) + np.sum(xlogy(counts, counts / total) - gammaln(counts + 1)) < np.log(COINCIDENCE)
-    )
+    return bool(gammaln(total + 1) + np.sum(xlogy(counts, counts / total) - gammaln(counts + 1)) < np.log(COINCIDENCE))

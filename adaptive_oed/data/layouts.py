@@ -156,12 +156,7 @@ class Layout:
         return value
 
     def _split(
-        self,
-        rows: Mask,
-        assay: str,
-        time: NDArray[np.float64],
-        readings: NDArray[np.int64],
-        counts: NDArray[np.int64],
+        self, rows: Mask, assay: str, time: NDArray[np.float64], readings: NDArray[np.int64], counts: NDArray[np.int64]
     ) -> Iterator[Snapshot]:
         """Yield a snapshot for each condition, time and replicate among `rows`, without empty bins."""
         replicates = np.full(len(counts), "", dtype=object)
@@ -188,6 +183,4 @@ class Layout:
 
     def _gather(self, snapshots: list[Snapshot], skipped: int, unitless: set[float]) -> Cells:
         observed = {name: assay.observe for name, assay in self.study.assays.items()}
-        return Cells(
-            pool(snapshots), skipped, observed, ((self.roles.sheet.origin, tuple(sorted(unitless))),)
-        )
+        return Cells(pool(snapshots), skipped, observed, ((self.roles.sheet.origin, tuple(sorted(unitless))),))

@@ -84,9 +84,7 @@ def _unit_under_own_headers(study: Study, roles: Roles, mapping: Mapping[str, st
 
 def _roles(study: Study) -> list[str]:
     if taken := [name for name in quantities(study) if name in ROLES]:
-        raise InputError(
-            f"the observed species {taken[0]!r} has the name of a column of data files. Rename it"
-        )
+        raise InputError(f"the observed species {taken[0]!r} has the name of a column of data files. Rename it")
     return [*ROLES, *quantities(study)]
 
 

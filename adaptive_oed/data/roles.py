@@ -22,10 +22,7 @@ _COUNT_SYNONYMS = ("cells", "ncells", "numcells", "numberofcells", "cellcount", 
 def matches(role: str, name: str, header: str) -> bool:
     """Whether `header` is `name`, typed loosely. The time's header may add a unit."""
     header = unquote(header.strip())
-    return bool(name) and fold(name) in (
-        fold(header),
-        fold(split_unit(header)[0]) if role == "time" else None,
-    )
+    return bool(name) and fold(name) in (fold(header), fold(split_unit(header)[0]) if role == "time" else None)
 
 
 @dataclass(frozen=True)
@@ -67,18 +64,14 @@ class Roles:
 
     @property
     def unused(self) -> dict[int, str]:
-        return {
-            at: header for at, header in enumerate(self.sheet.headers) if at not in self.positions.values()
-        }
+        return {at: header for at, header in enumerate(self.sheet.headers) if at not in self.positions.values()}
 
     def column(self, role: str, *, remedy: str = "") -> Column:
         if role not in self:
             self.refuse_missing(role, remedy)
         return Column.of(self.sheet, self.positions[role])
 
-    def names(
-        self, role: str, known: Sequence[str], keep: NDArray[np.bool_], *, remedy: str = ""
-    ) -> NDArray[Any]:
+    def names(self, role: str, known: Sequence[str], keep: NDArray[np.bool_], *, remedy: str = "") -> NDArray[Any]:
         """Return the condition or assay of the rows to `keep`. A study that has only one needs no column."""
         if role not in self and len(known) == 1:
             return np.full(keep.sum(), known[0], dtype=object)
@@ -96,9 +89,7 @@ class Roles:
         if role in self or self.mapping.get(role) == "":
             return
         names = [fold(self.mapping.get(role, role)), role]
-        synonyms, meaning = (
-            (_COUNT_SYNONYMS, "number of cells in each row") if role == "count" else ((), role)
-        )
+        synonyms, meaning = (_COUNT_SYNONYMS, "number of cells in each row") if role == "count" else ((), role)
         for header in self.unused.values():
             if fold(header) in synonyms or get_close_matches(fold(header), names, cutoff=0.85):
                 raise InputError(

@@ -56,9 +56,7 @@ def read_sheet(source: TableSource, weigh: Weigh, *, sheet_name: str | None = No
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx") from None
     except (csv.Error, pd.errors.ParserError) as error:
-        raise InputError(
-            f"{path}: not a well-formed table: {str(error).split('C error: ')[-1].strip()}"
-        ) from None
+        raise InputError(f"{path}: not a well-formed table: {str(error).split('C error: ')[-1].strip()}") from None
 
 
 def _read_text(path: Path, weigh: Weigh) -> Sheet:
@@ -109,13 +107,7 @@ def _read_workbook(path: Path, weigh: Weigh, sheet_name: str | None) -> Sheet:
             unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             _check_size(path, unpacked, MOST_BYTES, "bytes when unpacked")
             grids = pd.read_excel(
-                file,
-                None,
-                header=None,
-                dtype=object,
-                keep_default_na=False,
-                na_values=[""],
-                engine="openpyxl",
+                file, None, header=None, dtype=object, keep_default_na=False, na_values=[""], engine="openpyxl"
             )
         except InputError:
             raise
@@ -148,15 +140,11 @@ def _texts(values: Iterable[Any]) -> tuple[str, ...]:
     return tuple("" if pd.isna(value) else str(value).strip() for value in values)
 
 
-def _assemble(
-    origin: str, headers: Iterable[Any], body: pd.DataFrame, *, first_row: int, marks: str = ","
-) -> Sheet:
+def _assemble(origin: str, headers: Iterable[Any], body: pd.DataFrame, *, first_row: int, marks: str = ",") -> Sheet:
     body = body.set_axis(range(body.shape[1]), axis="columns").set_axis(np.arange(len(body)) + first_row)
     return Sheet(origin, _texts(headers), body.dropna(how="all"), marks)
 
 
 def _check_size(path: Path, size: int, most: int, what: str) -> None:
     if size > most:
-        raise InputError(
-            f"{path}: holds {size:,} {what}; the limit is {most:,}. Split it, or make a histogram"
-        )
+        raise InputError(f"{path}: holds {size:,} {what}; the limit is {most:,}. Split it, or make a histogram")

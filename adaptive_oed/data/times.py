@@ -62,9 +62,7 @@ def read_time(study: Study, unit: str | None, text: str) -> float:
     if not study.design.times:
         return time
     after = bisect(study.design.times, time)
-    nearest = min(
-        study.design.times[max(after - 1, 0) : after + 1], key=lambda candidate: abs(candidate - time)
-    )
+    nearest = min(study.design.times[max(after - 1, 0) : after + 1], key=lambda candidate: abs(candidate - time))
     _, digits, exponent = typed.as_tuple()
     # 0.333 h is 1200 s rounded, but 0.3 h is 1080 s.
     rounded = len(digits) >= 3 and int(exponent) <= -2
@@ -102,9 +100,7 @@ def suspected_factor(study: Study, times: ArrayLike) -> float | None:
         return float(np.mean((positive * factor >= first / 2) & (positive * factor <= last * 2)))
 
     def likeness(factor: float) -> float:
-        on_plan = np.isin(
-            (positive * factor).astype(np.float32), np.array(study.design.times or (), np.float32)
-        )
+        on_plan = np.isin((positive * factor).astype(np.float32), np.array(study.design.times or (), np.float32))
         return share_in_range(factor) + float(np.mean(on_plan))
 
     # A factor must bring most times into range, and gain more than one stray match could.

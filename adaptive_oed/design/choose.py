@@ -18,9 +18,7 @@ FIRST_GUESS = 1000
 MOST_RESIZINGS = 20
 
 
-def choose_design(
-    information: xr.Dataset, study: Study, *, collected: np.ndarray | None = None
-) -> xr.Dataset:
+def choose_design(information: xr.Dataset, study: Study, *, collected: np.ndarray | None = None) -> xr.Dataset:
     """Return the whole cells n that make best the study's criterion of prior + collected + Σ nᵢ Fᵢ.
 
     `information["fim"]` is per cell, with dims (sample, condition, assay, time, parameter, parameter2).
@@ -67,11 +65,7 @@ def _size_for_target(problem: Problem) -> Optimum:
             return tried[total]
     reached = predicted_sd(problem.base + problem.measured(tried[max(tried)].cells))
     targets = problem.study.design.target_sd or {}
-    errors = [
-        f"{name} {sd:.3g}"
-        for name, sd in zip(problem.study.unknowns, reached, strict=True)
-        if name in targets
-    ]
+    errors = [f"{name} {sd:.3g}" for name, sd in zip(problem.study.unknowns, reached, strict=True) if name in targets]
     remedy = "Raise max_cells_per_sample" if max(tried) == room else "Add times, conditions or assays"
     raise InputError(
         f"design.target_sd is out of reach: {max(tried):,.0f} cells give {', '.join(errors)}. {remedy}, "

@@ -77,6 +77,4 @@ class Curves:
         start, first = self.values[kinds, left], width * self.slopes[kinds, left]
         rise, last = self.values[kinds, left + 1] - start, width * self.slopes[kinds, left + 1]
         second, third = 3 * rise - 2 * first - last, first + last - 2 * rise
-        return start + x * (first + x * (second + x * third)), (
-            first + x * (2 * second + 3 * x * third)
-        ) / width
+        return start + x * (first + x * (second + x * third)), (first + x * (2 * second + 3 * x * third)) / width

@@ -67,9 +67,7 @@ def transfers(
     return trials[limits.allows(trials)]
 
 
-def first_better(
-    objective: Objective, trials: np.ndarray, merit: np.ndarray, batches: int
-) -> np.ndarray | None:
+def first_better(objective: Objective, trials: np.ndarray, merit: np.ndarray, batches: int) -> np.ndarray | None:
     """Return the best trial of the first batch that beats `merit`, if one of the first `batches` does."""
     for start in range(0, len(trials), objective.batch)[:batches]:
         merits = objective.merit(trials[start : start + objective.batch])

@@ -47,11 +47,7 @@ class Limits:
         return proportions * max(self.budget - (proportions > 0) @ self.fee, 0) / (proportions @ self.price)
 
     def times_used(self, cells: np.ndarray) -> np.ndarray:
-        return (
-            (cells > 0)
-            .reshape(*cells.shape[:-1], len(self.price) // len(self.times), len(self.times))
-            .any(-2)
-        )
+        return (cells > 0).reshape(*cells.shape[:-1], len(self.price) // len(self.times), len(self.times)).any(-2)
 
     def too_close(self, interval: np.ndarray) -> np.ndarray:
         return interval < self.gap * (1 - 1e-9)

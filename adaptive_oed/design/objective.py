@@ -99,9 +99,7 @@ class Objective:
             slopes[:] = slopes.mean(axis=0)
         padding = ((0, 0), (first, 0))
         log_variances = np.pad(log_variances, padding, constant_values=math.log(TINY))
-        return Expansion(
-            self, self._merits(schur_factor), slopes, rows, log_variances, np.pad(weights, padding)
-        )
+        return Expansion(self, self._merits(schur_factor), slopes, rows, log_variances, np.pad(weights, padding))
 
     def _factor(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the Cholesky factors of M(n) and of its Schur complement."""
@@ -158,12 +156,7 @@ class Expansion:
         objective, first = self.objective, self.objective.information.nuisance
         share = shares(self.merits, objective.sample_order)
         kept = np.flatnonzero(share > NEGLIGIBLE_SHARE)
-        share, rows, weights, logs = (
-            share[kept],
-            self.rows[kept],
-            self.weights[kept],
-            self.log_variances[kept],
-        )
+        share, rows, weights, logs = (share[kept], self.rows[kept], self.weights[kept], self.log_variances[kept])
         changes = rows @ objective.information.fim[np.ix_(candidates, kept)] @ np.ascontiguousarray(rows.mT)
         if objective.pooled:
             changes[..., first:, first:] = changes[..., first:, first:].mean(axis=1, keepdims=True)

@@ -72,9 +72,7 @@ class Problem:
         exact = settings.budget is None
         price, fee = (np.ones(self.grid.size), np.zeros(self.grid.size)) if exact else self.costs()
         if amount / price.min() > MOST_CELLS:
-            raise InputError(
-                f"design: {amount / price.min():.3g} cells are too many; at most {MOST_CELLS:.0e}"
-            )
+            raise InputError(f"design: {amount / price.min():.3g} cells are too many; at most {MOST_CELLS:.0e}")
         least, most = settings.min_cells_per_sample, settings.max_cells_per_sample or math.inf
         time_points = settings.time_points or len(times)
         return Limits(times, price, fee, amount, exact, least, most, time_points, settings.min_gap)

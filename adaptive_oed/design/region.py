@@ -28,9 +28,7 @@ class Region:
         room = self.upper - self.lower
         if not room.any():
             return self.lower.copy()
-        return self.lower + room * np.clip(
-            (self.budget - self.price @ self.lower) / (self.price @ room), 0, 1
-        )
+        return self.lower + room * np.clip((self.budget - self.price @ self.lower) / (self.price @ room), 0, 1)
 
     def rescaled(self, cells: np.ndarray) -> np.ndarray | None:
         """Return the n that spends what is not committed in the proportions of `cells`, if that fits."""

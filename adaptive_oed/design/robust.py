@@ -41,9 +41,7 @@ class WorstOf(Objective):
     def expand(self, cells: np.ndarray) -> Expansion:
         parts = [replace(part, ridge=self.ridge).expand(cells) for part in self.parts]
         merits, unused = np.array([part.merit for part in parts]) - self.offset, np.empty(0)
-        return _Joint(
-            self, merits, np.array([part.gradient for part in parts]), unused, unused, unused, parts
-        )
+        return _Joint(self, merits, np.array([part.gradient for part in parts]), unused, unused, unused, parts)
 
 
 @dataclass(frozen=True)
@@ -80,10 +78,7 @@ def compare_priors(optima: Mapping[str, Optimum]) -> xr.Dataset:
     notes = [f"Prior {label!r}: {note}" for label, own in optima.items() for note in search_notes(own)]
     return xr.Dataset(
         {
-            "cells": (
-                ("design", *CANDIDATE),
-                np.reshape(designs, (-1, *first.problem.grid.shape)).astype(int),
-            ),
+            "cells": (("design", *CANDIDATE), np.reshape(designs, (-1, *first.problem.grid.shape)).astype(int)),
             "efficiency": (("design", "prior"), efficiency),
             "worst_efficiency": ("design", efficiency.min(axis=1)),
             "efficiency_bound": min(efficiency[-1].min() / math.exp(ceiling), 1),

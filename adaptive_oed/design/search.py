@@ -70,9 +70,7 @@ def find_optimum(problem: Problem, amount: float) -> Optimum:
         ceiling = log_power_mean(np.array([best.ceiling for best in own]), objective.sample_order)
         fractional = replace(fractional, ceiling=float(ceiling))
 
-    cells = (
-        greedy(objective, limits) if settings.search == "greedy" else _whole(objective, limits, fractional)
-    )
+    cells = greedy(objective, limits) if settings.search == "greedy" else _whole(objective, limits, fractional)
     return Optimum(problem, objective, limits, covered, fractional, cells)
 
 

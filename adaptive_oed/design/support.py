@@ -101,11 +101,7 @@ def _relocations(objective: Objective, limits: Limits, cells: np.ndarray) -> Ite
         trials[:, :, time] = 0
         trials = trials.reshape(len(targets), len(cells))
         here = limits.time_index == time
-        swaps = transfers(
-            cells, limits, np.flatnonzero(here & (cells > 0)), np.flatnonzero(here), amounts=(np.inf,)
-        )
+        swaps = transfers(cells, limits, np.flatnonzero(here & (cells > 0)), np.flatnonzero(here), amounts=(np.inf,))
         trials = np.concatenate([swaps, trials[limits.allows(trials)]])
-        if (
-            better := first_better(objective, trials, objective.merit(cells), RELOCATION_BATCHES)
-        ) is not None:
+        if (better := first_better(objective, trials, objective.merit(cells), RELOCATION_BATCHES)) is not None:
             yield (cells := better)

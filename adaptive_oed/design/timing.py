@@ -49,9 +49,7 @@ def _climb(curves: Curves, start: Schedule, limits: Limits) -> Schedule | None:
         merit, by_time, by_cells = curves.expand(schedule(point))
         return -merit / scale, -np.append(by_time, by_cells) * unit / scale
 
-    low, high = (
-        np.repeat(ends, [count, len(price)]) / unit for ends in ([first, limits.least], [last, limits.most])
-    )
+    low, high = (np.repeat(ends, [count, len(price)]) / unit for ends in ([first, limits.least], [last, limits.most]))
     # A little more than the gap, so that it survives rounding.
     gap = limits.gap * (1 + 1e-5) / (last - first)
     rules = [optimize.LinearConstraint(np.arange(len(unit)) >= count, 1, 1)]
@@ -66,9 +64,7 @@ def _climb(curves: Curves, start: Schedule, limits: Limits) -> Schedule | None:
         constraints=rules,
         options={"maxiter": MOST_STEPS, "ftol": 1e-9},
     ).x
-    allowed = (
-        abs(point[count:].sum() - 1) < 1e-6 and (np.diff(point[:count]) > gap * (1 - 5e-6) - 1e-12).all()
-    )
+    allowed = abs(point[count:].sum() - 1) < 1e-6 and (np.diff(point[:count]) > gap * (1 - 5e-6) - 1e-12).all()
     return schedule(point) if allowed else None
 
 

@@ -53,9 +53,7 @@ class Whitened:
         return Whitened(self.fim.take(samples, axis=1), *(array[samples] for array in per_sample))
 
 
-def whiten(
-    fim: np.ndarray, base: np.ndarray, cells: float, interest: np.ndarray, *, pooled: bool
-) -> Whitened:
+def whiten(fim: np.ndarray, base: np.ndarray, cells: float, interest: np.ndarray, *, pooled: bool) -> Whitened:
     """Whiten `fim` (sample, candidate, P, P) and `base` by the information of `cells` spread evenly.
 
     `interest` is a mask (P,). With `pooled`, samples share their coordinates of interest, so that their

@@ -7,7 +7,7 @@ from adaptive_oed.errors import InputError
 from adaptive_oed.information.cache import SweepCache
 from adaptive_oed.information.fisher import Fisher, FisherSweep
 from adaptive_oed.model import Model
-from adaptive_oed.model.sweep import costliest_first, form_batches
+from adaptive_oed.model.sweep import Batch, costliest_first, form_batches
 from adaptive_oed.progress import progress
 from adaptive_oed.storage import provenance
 from adaptive_oed.study import Study
@@ -34,20 +34,20 @@ def compute_information(study: Study, theta: np.ndarray, times: np.ndarray, pool
 
     with progress("Information", shape[0] * shape[1], "solves") as advance:
 
-        def keep(samples: np.ndarray, conditions: np.ndarray, results: list[Fisher]) -> None:
-            for sample, condition, result in zip(samples, conditions, results, strict=True):
+        def keep(batch: Batch, results: list[Fisher]) -> None:
+            for sample, condition, result in zip(batch.samples, batch.conditions, results, strict=True):
                 place = sample, condition
                 fim[place], error[place], lost[place], states[0][place], states[1][place] = result
             advance(len(results))
 
         def finish(index: int, results: list[Fisher]) -> None:
-            cache.save(*missing[index][:2], results)
-            keep(*missing[index][:2], results)
+            cache.save(missing[index], results)
+            keep(missing[index], results)
 
         missing = []
         for batch in batches:
-            if stored := cache.load(*batch[:2]):
-                keep(*batch[:2], stored)
+            if stored := cache.load(batch):
+                keep(batch, stored)
             else:
                 missing.append(batch)
         FisherSweep(model, times, study.solver.tolerance).run(pool, missing, finish)

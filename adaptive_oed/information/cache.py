@@ -13,11 +13,13 @@ import numpy as np
 import adaptive_oed
 import hpc
 from adaptive_oed.information.fisher import Fisher
+from adaptive_oed.model.sweep import Batch
 from adaptive_oed.storage import replacing
 from adaptive_oed.study import Study
 
 MOST_BYTES = 2**30
-_IRRELEVANT = {"name", "time_unit", "design", "data", "posterior"}
+_IRRELEVANT = {"name", "time_unit", "design", "data", "posterior", "priors"}
+_UNREADABLE = OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile
 _COSTS = {"__all__": {"cost_per_cell", "cost_per_time_point"}}
 
 
@@ -33,18 +35,15 @@ class SweepCache:
             self.home / hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
         )
 
-    def load(self, samples: np.ndarray, conditions: np.ndarray) -> list[Fisher] | None:
+    def load(self, batch: Batch) -> list[Fisher] | None:
         if self.enabled:
-            with suppress(OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
-                with np.load(self._path(samples, conditions)) as stored:
-                    return [
-                        Fisher(*row) for row in zip(*(stored[name] for name in Fisher._fields), strict=True)
-                    ]
+            with suppress(*_UNREADABLE), np.load(self._path(batch)) as stored:
+                return [Fisher(*row) for row in zip(*(stored[name] for name in Fisher._fields), strict=True)]
         return None
 
-    def save(self, samples: np.ndarray, conditions: np.ndarray, results: list[Fisher]) -> None:
+    def save(self, batch: Batch, results: list[Fisher]) -> None:
         if self.enabled:
-            with suppress(OSError), replacing(self._path(samples, conditions), durable=False) as draft:
+            with suppress(OSError), replacing(self._path(batch), durable=False) as draft:
                 np.savez(draft, **dict(zip(Fisher._fields, zip(*results, strict=True), strict=True)))
 
     def trim(self) -> None:
@@ -59,10 +58,10 @@ class SweepCache:
                 if size > MOST_BYTES:
                     shutil.rmtree(path)
 
-    def _path(self, samples: np.ndarray, conditions: np.ndarray) -> Path:
+    def _path(self, batch: Batch) -> Path:
         return (
             self.directory
-            / f"{hashlib.sha256(samples.tobytes() + conditions.tobytes()).hexdigest()[:32]}.npz"
+            / f"{hashlib.sha256(batch.samples.tobytes() + batch.conditions.tobytes()).hexdigest()[:32]}.npz"
         )
 
 

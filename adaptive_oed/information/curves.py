@@ -35,7 +35,7 @@ class CurveSweep(FisherSweep):
     def _read(
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy
     ) -> tuple[np.ndarray, np.ndarray]:
-        group, records = snapshot.space.group, self.model.observed.records[assay]
+        group, records = snapshot.space.group, self.model.records[assay]
         block = recorded(observe(self.model, assay, snapshot, parameters), records, group).transpose(2, 0, 1)
         change = observe(self.model, assay, snapshot.rate_of_change(), parameters).block.transpose(2, 0, 1)
         scores = block[..., 1:] / np.where(block[..., :1] > accuracy.floor, block[..., :1], np.inf)
@@ -56,13 +56,6 @@ def compute_curves(study: Study, theta: np.ndarray, times: np.ndarray, pool: Poo
         sweep = CurveSweep(model, times, study.solver.tolerance)
         results = np.concatenate(sweep.run(pool, batches, lambda _, done: advance(len(done))))  # type: ignore
     curves = np.empty((len(theta), len(study.conditions), *results.shape[1:]))
-    curves[np.concatenate([b.samples for b in batches]), np.concatenate([b.conditions for b in batches])] = (
-        results
-    )
-    coords = {
-        "condition": list(study.conditions),
-        "assay": list(study.assays),
-        "time": times,
-        "parameter": names,
-    }
+    curves[np.concatenate([b.samples for b in batches]), np.concatenate([b.conditions for b in batches])] = results
+    coords = {"condition": list(study.conditions), "assay": list(study.assays), "time": times, "parameter": names}
     return xr.Dataset({"fim": (DIMENSIONS, curves[:, :, 0]), "slope": (DIMENSIONS, curves[:, :, 1])}, coords)

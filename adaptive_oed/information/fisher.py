@@ -41,9 +41,7 @@ class FisherSweep(Sweep[Fisher]):
         first = Accuracy(step=FIRST_STEP * self.tolerance, loss=FIRST_LOSS * self.tolerance)
         return refine(partial(self._attempt, parameters, group), first)
 
-    def _attempt(
-        self, parameters: np.ndarray, group: Group, accuracy: Accuracy
-    ) -> tuple[list[Fisher], Excess]:
+    def _attempt(self, parameters: np.ndarray, group: Group, accuracy: Accuracy) -> tuple[list[Fisher], Excess]:
         history = []
         for snapshot in self.model.solver.solve(parameters, self.times, accuracy, group):
             reads = [self._read(assay, snapshot, parameters, accuracy) for assay in self.model.observed]
@@ -62,7 +60,7 @@ class FisherSweep(Sweep[Fisher]):
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy
     ) -> tuple[np.ndarray, np.ndarray]:
         """F, and two squared scores (lane, 2): that of the rare outcomes, and that of the informative ones."""
-        group, records = snapshot.space.group, self.model.observed.records[assay]
+        group, records = snapshot.space.group, self.model.records[assay]
         block = recorded(observe(self.model, assay, snapshot, parameters), records, group)
         fim, sums = _accumulate(block, accuracy.floor, np.abs(snapshot.lost[0]) + accuracy.floor)
         sums = group.sum(sums)

@@ -76,9 +76,7 @@ class _Moments:
             share = tape.over_times(parameters[None], np.zeros(1))[0, 0, 0] if tape else 1.0
             means = share * observed @ states[..., :1]
             thinning = (1 - share) * means * np.eye(len(observed))
-            laws[assay] = np.concatenate(
-                [means, share**2 * observed @ states[..., 1:] @ observed.T + thinning], 2
-            )
+            laws[assay] = np.concatenate([means, share**2 * observed @ states[..., 1:] @ observed.T + thinning], 2)
         return laws
 
     def _solve(self, parameters: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ class Model:
 
     Attributes:
         observed: For each assay, the matrix (quantity, species) of what it counts.
+        records: For each assay, what it keeps of a sample.
         efficiencies: For each assay with noise, a tape of its efficiency and that value's derivatives.
     """
 
@@ -28,13 +29,12 @@ class Model:
         symbolic = interpret(study)
         unknowns = study.unknowns
         symbols = {name: sympy.Symbol(name) for name in study.parameters}
-        scales = {
-            symbols[name]: symbols[name] if prior.logarithmic else 1 for name, prior in unknowns.items()
-        }
+        scales = {symbols[name]: symbols[name] if prior.logarithmic else 1 for name, prior in unknowns.items()}
         directions = Directions(scales if sensitivities else {})
         network = build_network(study, symbolic, directions)
 
         self.observed = symbolic.observed
+        self.records = {name: assay.records for name, assay in study.assays.items()}
         self.efficiencies = {
             assay: compile_tape([efficiency, *directions.derivatives(efficiency)], list(symbols.values()))
             for assay, efficiency in symbolic.efficiencies.items()
@@ -46,10 +46,7 @@ class Model:
         self._unknown_columns = [list(symbols).index(name) for name in unknowns]
         known = {name: 0.0 if name in unknowns else value for name, value in study.parameters.items()}
         self._known = np.array(
-            [
-                [*(known | changes).values(), *[0.0] * len(network.impulses)]
-                for changes in study.conditions.values()
-            ]
+            [[*(known | changes).values(), *[0.0] * len(network.impulses)] for changes in study.conditions.values()]
         )
 
         every = range(len(self.conditions))

@@ -24,10 +24,7 @@ class Directions:
 
     def derivatives(self, expression: sympy.Expr) -> list[sympy.Expr]:
         present = expression.free_symbols
-        return [
-            scale * expression.diff(symbol) if symbol in present else ZERO
-            for symbol, scale in self.scales.items()
-        ]
+        return [scale * expression.diff(symbol) if symbol in present else ZERO for symbol, scale in self.scales.items()]
 
 
 def build_network(study: Study, symbolic: Symbolic, directions: Directions) -> Network:
@@ -107,10 +104,7 @@ def _switches(law: sympy.Expr, species: set[sympy.Symbol]) -> Iterator[sympy.Exp
 
 
 def _moving_steps(
-    laws: Sequence[sympy.Expr],
-    reactions: Sequence[str],
-    species: set[sympy.Symbol],
-    unknowns: set[sympy.Symbol],
+    laws: Sequence[sympy.Expr], reactions: Sequence[str], species: set[sympy.Symbol], unknowns: set[sympy.Symbol]
 ) -> list[sympy.Expr]:
     """The steps in time whose position depends on an unknown."""
     moving = set()

@@ -19,7 +19,5 @@ class _Relaxation(Sweep[float]):
 
 def relaxation_times(model: Model, pool: Pool, *, before_start: bool) -> np.ndarray:
     """One over the spectral gap under each condition, at the nominal values and the rates next to t = 0."""
-    batches = [
-        Batch(np.zeros(1, int), np.array([i]), model.nominal[None]) for i in range(len(model.conditions))
-    ]
+    batches = [Batch(np.zeros(1, int), np.array([i]), model.nominal[None]) for i in range(len(model.conditions))]
     return np.ravel(_Relaxation(model, before_start).run(pool, batches))

@@ -27,9 +27,7 @@ class Batch(NamedTuple):
         return Batch(*(array[rows] for array in self))
 
 
-def form_batches(
-    model: Model, theta: np.ndarray, samples: np.ndarray, conditions: Iterable[int]
-) -> list[Batch]:
+def form_batches(model: Model, theta: np.ndarray, samples: np.ndarray, conditions: Iterable[int]) -> list[Batch]:
     """Batch the rows `samples` of `theta`, in that order, under each condition.
 
     Batch-mates affect each other's rounding, so batches never depend on the number of ranks.
@@ -58,11 +56,7 @@ class Sweep(ABC, Generic[R]):
 
     def located(self, batch: Batch, error: SolveError) -> SolveError:
         """`error`, saying which parameter set it is about."""
-        name = (
-            "the nominal values"
-            if (batch.theta == self.model.nominal).all()
-            else f"sample {batch.samples[0]}"
-        )
+        name = "the nominal values" if (batch.theta == self.model.nominal).all() else f"sample {batch.samples[0]}"
         return type(error)(f"at {name}{self.model.describe(batch.theta[0], batch.conditions[0])}: {error}")
 
     def __call__(self, batch: Batch, group: Group) -> list[R]:
@@ -80,10 +74,7 @@ class Sweep(ABC, Generic[R]):
         return [self(batch.part(slice(row, row + 1)), group)[0] for row in range(len(batch.samples))]
 
     def run(
-        self,
-        pool: Pool,
-        batches: Sequence[Batch],
-        on_result: Callable[[int, list[R]], None] = lambda *_: None,
+        self, pool: Pool, batches: Sequence[Batch], on_result: Callable[[int, list[R]], None] = lambda *_: None
     ) -> list[list[R]]:
         if pool.size > 1 and batches:
             self.model.solver.compile()

@@ -21,9 +21,7 @@ _MOST_MULTIPLIED = 8
 
 
 def compile_tape(
-    expressions: Sequence[sympy.Expr],
-    parameters: Sequence[sympy.Symbol],
-    species: Sequence[sympy.Symbol] = (),
+    expressions: Sequence[sympy.Expr], parameters: Sequence[sympy.Symbol], species: Sequence[sympy.Symbol] = ()
 ) -> Tape:
     """Return a tape with one slot for each expression. What they have in common is computed once."""
     leaves = {TIME: (Op.TIME, 0, 0, ON_TIME)}

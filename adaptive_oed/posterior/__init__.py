@@ -36,6 +36,7 @@ class Modes(NamedTuple):
 def fit_posterior(study: Study, cells: Cells, pool: Pool, *, earlier: Posterior | None = None) -> Posterior:
     """Sample the posterior of all `cells` under the study's prior. `earlier` only adds a start to the search."""
     require_unknowns(study)
+    study.require_single_cells(snapshot.assay for snapshot in cells.snapshots)
     if not cells.total:
         raise InputError("the data hold no cells")
     plain, model = Model(study, sensitivities=False), Model(study, sensitivities=True)
@@ -54,15 +55,12 @@ def fit_posterior(study: Study, cells: Cells, pool: Pool, *, earlier: Posterior 
     unexplained = likelihood.evaluate(natural_values(study, modes.points.scores[:1]), pool).unexplained[0]
     counts = [histogram.counts.sum() for histogram in likelihood.histograms]
     fit = [
-        (*label, *numbers)
-        for label, *numbers in zip(likelihood.labels, counts, unexplained.astype(int), strict=True)
+        (*label, *numbers) for label, *numbers in zip(likelihood.labels, counts, unexplained.astype(int), strict=True)
     ]
     return describe(study, chains, modes.points.scores, modes.lesser, fit, failures)
 
 
-def _find_modes(
-    study: Study, cells: Cells, plain: Model, model: Model, pool: Pool, earlier: Posterior | None
-) -> Modes:
+def _find_modes(study: Study, cells: Cells, plain: Model, model: Model, pool: Pool, earlier: Posterior | None) -> Modes:
     """`plain` is `model` without its sensitivities."""
     rough = ROUGHNESS * study.solver.tolerance
     # The best of many prior samples, and some others, in case the best all lie on one hill.
@@ -80,14 +78,10 @@ def _find_modes(
 
     likelihood = Likelihood(model, study, cells, tolerance=rough)
     hills = climb(
-        Density(study, likelihood, pool),
-        np.concatenate(starts)[:count],
-        least_gain=0.1 + cells.total / 10_000,
+        Density(study, likelihood, pool), np.concatenate(starts)[:count], least_gain=0.1 + cells.total / 10_000
     )
     if not len(hills.value):
-        raise InputError(
-            f"the model cannot be solved at any start of the search, as {likelihood.failures[0]}"
-        )
+        raise InputError(f"the model cannot be solved at any start of the search, as {likelihood.failures[0]}")
     close = hills.value > hills.value[0] - MODE_RANGE - cells.total / 200
     likelihood = Likelihood(model, study, cells)
     peaks = climb(Density(study, likelihood, pool), hills.scores[close], least_gain=0.1)

@@ -40,20 +40,12 @@ class Density:
 
     def expand(self, scores: np.ndarray) -> Points:
         """The density with its derivatives. The likelihood's model must have sensitivities."""
-        found, slopes = (
-            self.likelihood.evaluate(natural_values(self.study, scores), self.pool),
-            self.slopes(scores),
-        )
+        found, slopes = (self.likelihood.evaluate(natural_values(self.study, scores), self.pool), self.slopes(scores))
         curvature = slopes[:, :, None] * found.information * slopes[:, None] + np.eye(scores.shape[1])
         return Points(
-            scores,
-            found.value - np.square(scores).sum(axis=1) / 2,
-            slopes * found.gradient - scores,
-            curvature,
+            scores, found.value - np.square(scores).sum(axis=1) / 2, slopes * found.gradient - scores, curvature
         )
 
     def slopes(self, scores: np.ndarray) -> np.ndarray:
         """The derivative of each unknown's information scale by its score."""
-        return np.column_stack(
-            [prior.slope(scores[:, i]) for i, prior in enumerate(self.study.unknowns.values())]
-        )
+        return np.column_stack([prior.slope(scores[:, i]) for i, prior in enumerate(self.study.unknowns.values())])

@@ -31,9 +31,7 @@ def climb(density: Density, starts: np.ndarray, *, least_gain: float) -> Points:
             steps /= np.maximum(
                 np.abs(steps * density.slopes(here.scores) * logarithmic).max(axis=1) / LONGEST_LOG_STEP, 1
             )[:, None]
-            promised = np.einsum(
-                "pi,pi->p", steps, here.gradient - np.einsum("pij,pj->pi", here.curvature, steps) / 2
-            )
+            promised = np.einsum("pi,pi->p", steps, here.gradient - np.einsum("pij,pj->pi", here.curvature, steps) / 2)
             there = density.expand(here.scores + steps)
             kept = (there.value - here.value) / np.maximum(promised, 1e-300)
             for array, new in zip(points, there, strict=True):

@@ -44,9 +44,7 @@ class Mixture:
         roots = np.concatenate([self.roots, root[None], local.roots])
         # Weights by expectation–maximisation. The outposts keep a share, whatever the draws so far say.
         weights = np.full(len(centres), 1 / len(centres))
-        densities = softmax(
-            Mixture(weights, centres, roots)._log_components(draws[:: len(draws) // 2000 + 1]), axis=0
-        )
+        densities = softmax(Mixture(weights, centres, roots)._log_components(draws[:: len(draws) // 2000 + 1]), axis=0)
         for _ in range(30):
             weights *= (densities / (weights @ densities)).mean(axis=1)
         weights *= 1 - EXPLORING

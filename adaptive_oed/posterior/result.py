@@ -101,13 +101,9 @@ def describe(
             f"The search ended at {len(modes)} points of similar height: several modes, or a ridge. All are sampled."
         )
     if len(lesser_modes):
-        notes.append(
-            f"Other starts ended at least {lesser_modes[0]:,.0f} nats lower; those points hold no weight."
-        )
+        notes.append(f"Other starts ended at least {lesser_modes[0]:,.0f} nats lower; those points hold no weight.")
     if failures:
-        notes.append(
-            f"{len(failures)} proposals could not be solved and were rejected, the first {failures[0]}."
-        )
+        notes.append(f"{len(failures)} proposals could not be solved and were rejected, the first {failures[0]}.")
 
     walkers, draws = chains.log_density.shape
     axes = {"chain": np.arange(walkers), "draw": np.arange(draws)}
@@ -137,9 +133,7 @@ def _conflict_notes(names: list[str], distances: np.ndarray) -> list[str]:
         for i in np.argsort(-np.abs(distances))
         if abs(distances[i]) > limit
     ]
-    return [
-        f"Prior and data conflict: {', '.join(far)} the prior's median. Check the prior and the model."
-    ] * bool(far)
+    return [f"Prior and data conflict: {', '.join(far)} the prior's median. Check the prior and the model."] * bool(far)
 
 
 def _outlier_notes(study: Study, cells: pd.DataFrame) -> list[str]:

@@ -38,18 +38,12 @@ class Chains(NamedTuple):
     @property
     def r_hat(self) -> np.ndarray:
         """Across the earlier and the later half of each ensemble; walkers of one ensemble are not independent."""
-        parts = [
-            half
-            for ensemble in np.split(self.scores, ENSEMBLES)
-            for half in np.array_split(ensemble, 2, axis=1)
-        ]
+        parts = [half for ensemble in np.split(self.scores, ENSEMBLES) for half in np.array_split(ensemble, 2, axis=1)]
         within = np.mean([part.var(axis=(0, 1)) for part in parts], axis=0)
         return np.sqrt(1 + np.var([part.mean(axis=(0, 1)) for part in parts], axis=0, ddof=1) / within)
 
     def converged(self, settings: PosteriorSettings) -> bool:
-        return bool(
-            self.effective_size.min() >= settings.effective_samples and self.r_hat.max() <= MOST_R_HAT
-        )
+        return bool(self.effective_size.min() >= settings.effective_samples and self.r_hat.max() <= MOST_R_HAT)
 
 
 def sample(
@@ -59,7 +53,7 @@ def sample(
     settings: PosteriorSettings,
     random: np.random.Generator,
 ) -> Chains:
-    """Return draws made under one fixed proposal. While mixing is slow, the proposal is refitted and they are dropped."""
+    """Return draws made under one fixed proposal. While mixing is slow, it is refitted and they start anew."""
     walkers = settings.walkers or 16 * max(2, math.ceil(proposal.centres.shape[1] / 4))
     states = [_first_state(density, proposal, walkers, random) for _ in range(ENSEMBLES)]
 
@@ -69,8 +63,7 @@ def sample(
             (emcee.moves.DEMove(), 1 - INDEPENDENT_SHARE),
         ]
         samplers = [
-            emcee.EnsembleSampler(*state.coords.shape, density, moves=moves, vectorize=True)
-            for state in states
+            emcee.EnsembleSampler(*state.coords.shape, density, moves=moves, vectorize=True) for state in states
         ]
         with progress(label, ENSEMBLES * steps, "steps") as advance:
             for index, sampler in enumerate(samplers):
@@ -111,9 +104,7 @@ def _first_state(
     legacy = np.random.RandomState(random.integers(2**32))
     scores, values = np.empty((0, proposal.centres.shape[1])), np.empty(0)
     for narrowing in 0.5 ** np.arange(40):
-        drawn = Mixture(proposal.weights, proposal.centres, narrowing * proposal.roots).draw(
-            3 * walkers, legacy
-        )
+        drawn = Mixture(proposal.weights, proposal.centres, narrowing * proposal.roots).draw(3 * walkers, legacy)
         scores, values = np.concatenate([scores, drawn]), np.append(values, density(drawn))
         if np.isfinite(values).sum() >= walkers:
             break

@@ -13,20 +13,12 @@ def score_summary(score: xr.Dataset) -> Summary:
     answer = f"By the criterion ({_criterion(score)}) this schedule is {float(given['efficiency']):.1%} "
     answer += "as efficient as the optimal design of its size"
     if samples > 1:
-        answer += (
-            f" (standard error {float(given['efficiency_error']):.2%}, on {samples} fresh prior samples)"
-        )
+        answer += f" (standard error {float(given['efficiency_error']):.2%}, on {samples} fresh prior samples)"
     needed = float(given["cells_to_match"])
     answer += (
-        f". It needs {needed:,.0f} cells to match it."
-        if math.isfinite(needed)
-        else ". No number of cells matches it."
+        f". It needs {needed:,.0f} cells to match it." if math.isfinite(needed) else ". No number of cells matches it."
     )
-    columns = {
-        "efficiency": "efficiency",
-        "efficiency_error": "standard error",
-        "cells_to_match": "cells to match",
-    }
+    columns = {"efficiency": "efficiency", "efficiency_error": "standard error", "cells_to_match": "cells to match"}
     return Summary(
         answer,
         {
@@ -49,10 +41,7 @@ def prior_sensitivity_summary(result: xr.Dataset) -> Summary:
         f"By the criterion ({_criterion(result)}) the study's own design keeps {worst[0]:.1%} of the best "
         f"efficiency under its least favourable prior, {own.idxmin().item()!r}. The robust design keeps "
         f"{worst[-1]:.1%} under every prior, at least {bound:g}% of the most that any design can.",
-        {
-            "Efficiency of each design under each prior": efficiencies,
-            "Cells": _cells(result["cells"], "design"),
-        },
+        {"Efficiency of each design under each prior": efficiencies, "Cells": _cells(result["cells"], "design")},
         result.attrs["notes"].splitlines(),
         {"Priors": _wide(result["description"].T)},
     )

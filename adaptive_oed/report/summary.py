@@ -24,9 +24,7 @@ class Summary:
     def html(self, title: str) -> str:
         import jinja2
 
-        template = jinja2.Template(
-            files(__package__).joinpath("page.html").read_text("utf-8"), autoescape=True
-        )
+        template = jinja2.Template(files(__package__).joinpath("page.html").read_text("utf-8"), autoescape=True)
         tables = {caption: table.map(show) for caption, table in (self.tables | self.details).items()}
         return template.render(title=title, answer=self.answer, notes=self.notes, tables=tables)
 

@@ -37,9 +37,7 @@ def sobol_scores(study: Study, count: int, random: np.random.Generator | None = 
     """The first `count` points (sample, parameter) of a Sobol sequence, by default scrambled by the seed."""
     from scipy.stats import qmc
 
-    sequence = qmc.Sobol(
-        len(study.unknowns), bits=_SOBOL_BITS, rng=random or np.random.default_rng(study.design.seed)
-    )
+    sequence = qmc.Sobol(len(study.unknowns), bits=_SOBOL_BITS, rng=random or np.random.default_rng(study.design.seed))
     # The middle of each point's cell, which is never 0 or 1.
     return special.ndtri(sequence.random_base2((count - 1).bit_length())[:count] + 2.0 ** -(_SOBOL_BITS + 1))
 
@@ -47,9 +45,7 @@ def sobol_scores(study: Study, count: int, random: np.random.Generator | None = 
 def natural_values(study: Study, scores: np.ndarray) -> np.ndarray:
     """θ at `scores` (..., parameter)."""
     with np.errstate(over="ignore"):
-        return np.stack(
-            [prior.at(scores[..., i]) for i, prior in enumerate(study.unknowns.values())], axis=-1
-        )
+        return np.stack([prior.at(scores[..., i]) for i, prior in enumerate(study.unknowns.values())], axis=-1)
 
 
 def prior_samples(study: Study) -> np.ndarray:

@@ -104,9 +104,7 @@ class Study(Table):
     name: str = "Untitled study"
     time_unit: str | None = None
     reactions: Annotated[tuple[Reaction, ...], Field(min_length=1, max_length=MOST_REACTIONS)]
-    species: Annotated[
-        dict[str, Annotated[Whole, Field(le=MOST_COPIES)]], Field(min_length=1, max_length=MOST_SPECIES)
-    ]
+    species: Annotated[dict[str, Annotated[Whole, Field(le=MOST_COPIES)]], Field(min_length=1, max_length=MOST_SPECIES)]
     start: Literal["counts", "stationary"] = "counts"
     parameters: dict[str, Parameter] = Field(default_factory=dict)
     priors: dict[str, dict[str, Parameter]] = Field(default_factory=dict)

@@ -23,13 +23,6 @@ if TYPE_CHECKING:
 MOST_REACTANTS = 20
 
 
-class Observed(dict[str, np.ndarray]):
-    """What each assay counts, (quantity, species). `records` says what it keeps of a sample."""
-
-    def __init__(self, records: dict[str, str]) -> None:
-        self.records = records
-
-
 @dataclass(frozen=True)
 class Symbolic:
     """A study's mathematics. Arrays are (reaction, species) or (observed quantity, species)."""
@@ -37,7 +30,7 @@ class Symbolic:
     used: np.ndarray
     made: np.ndarray
     laws: tuple[sympy.Expr, ...]
-    observed: Observed
+    observed: dict[str, np.ndarray]
     efficiencies: dict[str, sympy.Expr]
 
 
@@ -67,13 +60,11 @@ def interpret(study: Study, *, macroscopic: bool = False) -> Symbolic:
             if reaction.rate is None:
                 laws.append(parse(str(reaction.propensity), names).expression)
             else:
-                laws.append(
-                    parse(str(reaction.rate), names).expression * _combinations(reactants, macroscopic)
-                )
+                laws.append(parse(str(reaction.rate), names).expression * _combinations(reactants, macroscopic))
         used.append(vector(reactants))
         made.append(vector(products))
 
-    observed, efficiencies = Observed({name: assay.records for name, assay in study.assays.items()}), {}
+    observed, efficiencies = {}, {}
     for name, assay in study.assays.items():
         with _at(f"assays.{name}.observe"):
             observed[name] = np.array([vector(parse_sum(text, study.species)) for text in assay.observe])
@@ -112,9 +103,7 @@ def _check_declarations(study: Study) -> None:
             if not re.fullmatch(NAME, name):
                 raise InputError(f"{table}: {name!r} is no name. Use letters, digits and '_', a letter first")
             if name in RESERVED:
-                raise InputError(
-                    f"{table}.{name}: {name!r} stands for time or a function. Choose another name"
-                )
+                raise InputError(f"{table}.{name}: {name!r} stands for time or a function. Choose another name")
             if declared.setdefault(name, table) != table:
                 raise InputError(f"{table}.{name}: {name!r} is already in [{declared[name]}]")
 
@@ -125,13 +114,9 @@ def _check_references(study: Study) -> None:
     for condition, overrides in study.conditions.items():
         for name in overrides:
             if name in unknowns:
-                raise InputError(
-                    f"conditions.{condition}: {name!r} has a prior; a condition sets known values"
-                )
+                raise InputError(f"conditions.{condition}: {name!r} has a prior; a condition sets known values")
             if name not in known:
-                raise InputError(
-                    f"conditions.{condition}: unknown parameter {name!r}. {suggest(name, known)}"
-                )
+                raise InputError(f"conditions.{condition}: unknown parameter {name!r}. {suggest(name, known)}")
     for name in study.design.of_interest or ():
         if name not in unknowns:
             raise InputError(f"design.of_interest: {name!r} has no prior. {suggest(name, unknowns)}")

@@ -41,16 +41,7 @@ class BandedStages:
         _combine(self.padded, into, slots, coefficients, self.lanes)
 
     def solve(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
-        arrays = (
-            self.padded,
-            slots,
-            coefficients,
-            self.lower,
-            self.upper,
-            *self.feeds,
-            self.weights,
-            self.factors,
-        )
+        arrays = (self.padded, slots, coefficients, self.lower, self.upper, *self.feeds, self.weights, self.factors)
         _solve(*arrays, slot, self.lanes)
 
 
@@ -153,15 +144,7 @@ def _term(blocks: np.ndarray, slots: np.ndarray, shares: np.ndarray, i: int) -> 
 def _mixture(blocks: np.ndarray, slots: np.ndarray, shares: np.ndarray) -> Any:
     """The flat offset and the share of up to seven blocks, as a tuple, which stays in registers."""
     of = blocks, slots, shares
-    terms = (
-        _term(*of, 0),
-        _term(*of, 1),
-        _term(*of, 2),
-        _term(*of, 3),
-        _term(*of, 4),
-        _term(*of, 5),
-        _term(*of, 6),
-    )
+    terms = (_term(*of, 0), _term(*of, 1), _term(*of, 2), _term(*of, 3), _term(*of, 4), _term(*of, 5), _term(*of, 6))
     return len(shares), terms
 
 
@@ -178,9 +161,7 @@ def _mix(blocks: np.ndarray, place: int, mixture: Any, lanes: Width) -> Any:
 
 
 @kernel
-def _combine(
-    blocks: np.ndarray, into: np.ndarray, slots: np.ndarray, coefficients: np.ndarray, lanes: Width
-) -> None:
+def _combine(blocks: np.ndarray, into: np.ndarray, slots: np.ndarray, coefficients: np.ndarray, lanes: Width) -> None:
     span = blocks[0].size
     # A stretch at a time, so that each sum after the first finds its terms in cache.
     for start in range(0, span, _STRETCH):
@@ -204,10 +185,7 @@ def _solve(
     slot: int,
     lanes: Width,
 ) -> None:
-    arrays, band = (
-        (blocks, slots, coefficients, lower, upper, feed_starts, feeds, weights, factors),
-        lower.shape[1],
-    )
+    arrays, band = ((blocks, slots, coefficients, lower, upper, feed_starts, feeds, weights, factors), lower.shape[1])
     if band == 1:
         _substitute(arrays, slot, 1, lanes)
     elif band == 2:
@@ -233,11 +211,7 @@ def _substitute(arrays: tuple[np.ndarray, ...], slot: int, band: int, lanes: Wid
             for place in range(row + first, row + last, size):
                 store(blocks, base + place, _mix(blocks, place, mixture, lanes))
             for feed in range(at(feed_starts, state), at(feed_starts, state + 1) if first else 0):
-                source, term, column = (
-                    at(feeds, 3 * feed),
-                    at(feeds, 3 * feed + 1),
-                    at(feeds, 3 * feed + 2) * size,
-                )
+                source, term, column = (at(feeds, 3 * feed), at(feeds, 3 * feed + 1), at(feeds, 3 * feed + 2) * size)
                 flux = load_shared(factors, source * factors.shape[1] + term, lanes)
                 flux = flux * load(blocks, base + (source + band) * stride, lanes)
                 flux = flux * load(weights, term * stride + column, lanes)
@@ -271,9 +245,7 @@ def _sweep(
     for place in range(start, end, size):
         total = load(blocks, place, lanes) * scale if pivot else load(blocks, place, lanes)
         for far in range(band, _HELD, -1):
-            total = fma(
-                load(factor, row + (far - 1) * size, lanes), load(blocks, place + far * step, lanes), total
-            )
+            total = fma(load(factor, row + (far - 1) * size, lanes), load(blocks, place + far * step, lanes), total)
         if band > 3:
             total = fma(fourth, load(blocks, place + 4 * step, lanes), total)
         if band > 2:

@@ -57,9 +57,7 @@ class ChebyshevSeries:
         coefficients = np.ascontiguousarray(coefficients)
         for panel in self.panels:
             matrix = *self.inflows, self.values, self.diagonal, panel.ratios, panel.drains
-            size = _extend(
-                matrix, panel.p, panel.s, coefficients, self.opening, self.lag, panel.used > 0, panel.lanes
-            )
+            size = _extend(matrix, panel.p, panel.s, coefficients, self.opening, self.lag, panel.used > 0, panel.lanes)
         self.opening = False
         return size
 
@@ -134,9 +132,7 @@ def _assemble(
 
 
 @kernel
-def _assemble_drains(
-    factors: np.ndarray, weights: np.ndarray, scale: float, drains: np.ndarray, lanes: Width
-) -> None:
+def _assemble_drains(factors: np.ndarray, weights: np.ndarray, scale: float, drains: np.ndarray, lanes: Width) -> None:
     for state in range(len(factors)):
         total = splat(0.0, lanes)
         for term in range(len(weights)):
@@ -145,9 +141,7 @@ def _assemble_drains(
 
 
 @kernel
-def _begin(
-    block: np.ndarray, first: int, used: int, shares: np.ndarray, p: np.ndarray, s: np.ndarray
-) -> None:
+def _begin(block: np.ndarray, first: int, used: int, shares: np.ndarray, p: np.ndarray, s: np.ndarray) -> None:
     for slot in range(_CURRENT, len(p)):
         share = 1.0 if slot == _CURRENT else shares[slot - _SUMS]
         for state in range(len(block)):
@@ -220,11 +214,7 @@ def _multiply(
         if sensitive:
             moved = splat(at(diagonal, state), lanes) * load(s, place, lanes)
             fed = splat(own, lanes) * load(drains, place, lanes)
-        entry, laws, end = (
-            np.int64(at(starts, 2 * state)),
-            at(starts, 2 * state + 1),
-            at(starts, 2 * state + 2),
-        )
+        entry, laws, end = (np.int64(at(starts, 2 * state)), at(starts, 2 * state + 1), at(starts, 2 * state + 2))
         while entry < laws:
             source, value = np.int64(at(sources, entry)), at(values, entry)
             flux = value * at(p, source)

@@ -27,9 +27,7 @@ class Flows(NamedTuple):
 
 
 @kernel
-def _collect(
-    targets: np.ndarray, term_reactions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+def _collect(targets: np.ndarray, term_reactions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     states, reactions = targets.shape
     origins = np.full((states, reactions), -1, np.int32)
     band = 0
@@ -77,14 +75,9 @@ def apply_flows(
             source, term = at(sources, entry), at(terms, entry)
             sign = splat(-1.0 if source == state else 1.0, lanes)
             factor = sign * load_shared(factors, source * factors.shape[1] + term, lanes)
-            rate, flux = (
-                factor * load(weights, term * stride, lanes),
-                factor * load(block, source * stride, lanes),
-            )
+            rate, flux = (factor * load(weights, term * stride, lanes), factor * load(block, source * stride, lanes))
             store(result, row, fma(rate, load(block, source * stride, lanes), load(result, row, lanes)))
             for column in range(size, stride, size):
-                total = fma(
-                    rate, load(block, source * stride + column, lanes), load(result, row + column, lanes)
-                )
+                total = fma(rate, load(block, source * stride + column, lanes), load(result, row + column, lanes))
                 store(result, row + column, fma(flux, load(weights, term * stride + column, lanes), total))
     return result

@@ -1,7 +1,7 @@
 """Time-stepping methods, written once over the operations of an engine."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -33,10 +33,10 @@ class Method(Protocol):
     """Holds the current block on one state space, and steps it over smooth intervals."""
 
     # Whether a step costs more than rebuilding the state space.
-    costly: ClassVar[bool]
+    costly: bool
     # The first step, in units of the fastest jump's time, and the most by which a step outgrows the last.
-    first_reach: ClassVar[float]
-    growth: ClassVar[float]
+    first_reach: float
+    growth: float
     block: np.ndarray
 
     def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None: ...

@@ -29,7 +29,9 @@ class _Swelled(Exception):
 
 
 class Exponential:
-    costly, first_reach, growth = True, 5, 3
+    costly = True
+    first_reach = 5.0
+    growth = 3.0
 
     def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None:
         self.series, self.block, self.precision = engine.series(), block, precision

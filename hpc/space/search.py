@@ -108,12 +108,7 @@ def _slot(table: np.ndarray, key: int) -> int:
 
 @inlined
 def _obeys(
-    counts: np.ndarray,
-    state: int,
-    changes: np.ndarray,
-    reaction: int,
-    normals: np.ndarray,
-    limits: np.ndarray,
+    counts: np.ndarray, state: int, changes: np.ndarray, reaction: int, normals: np.ndarray, limits: np.ndarray
 ) -> bool:
     for face in range(len(limits)):
         height = 0.0

@@ -53,9 +53,7 @@ class StateSpace:
     @classmethod
     def at_start(cls, network: Network, lattice: Lattice, parameters: np.ndarray, group: Group) -> Self:
         lattice.check(network, network.start)
-        return cls(
-            network, lattice, network.support.distinct(parameters), group, lattice.pack(network.start[None])
-        )
+        return cls(network, lattice, network.support.distinct(parameters), group, lattice.pack(network.start[None]))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -64,9 +62,7 @@ class StateSpace:
         states, reactions = np.nonzero(self.targets == OUTSIDE)
         wanted = self.keys[states] + self.lattice.jumps[reactions]
         order = np.argsort(wanted)
-        questions = self.group.exchange(
-            np.split(wanted[order], np.searchsorted(wanted[order], self.dividers))
-        )
+        questions = self.group.exchange(np.split(wanted[order], np.searchsorted(wanted[order], self.dividers)))
         answers = self.group.exchange([self._locate(keys) for keys in questions])
         self.targets[states[order], reactions[order]] = np.concatenate(answers)
 
@@ -96,9 +92,7 @@ class StateSpace:
         laws = network.used, network.changes, network.support[:], self.parameters
         seeds = self.keys[seeds[order]]
         return np.sort(
-            search.dilate(
-                self.keys[core], seeds, depths[order], self.lattice[:3], normals, limits, *laws, most
-            )
+            search.dilate(self.keys[core], seeds, depths[order], self.lattice[:3], normals, limits, *laws, most)
         )
 
     def first_states(self, most: int) -> np.ndarray:
@@ -128,9 +122,7 @@ class StateSpace:
 
     def _pass_layers(self, layers: np.ndarray) -> np.ndarray:
         """Lower `layers` along the reactions that cross ranks; returns the states that changed."""
-        remote = (self.targets >= 0) & (
-            (self.targets < self.offset) | (self.targets >= self.offset + len(self))
-        )
+        remote = (self.targets >= 0) & ((self.targets < self.offset) | (self.targets >= self.offset + len(self)))
         order = np.argsort(self.targets[remote])
         sent = layers[np.nonzero(remote)[0][order]] + 1
         targets, offers = self.group.route(self.starts[1:-1], self.targets[remote][order], sent)

@@ -58,9 +58,7 @@ def gene_study(gene: str, salt: str) -> Study:
         changes |= example("hog1_biosensor").conditions[gene] | CTT1_INPUT
         del changes["k21"]
     keys = {name: f"{name}.median" if name in study.unknowns else name for name in changes}
-    return load_study(
-        study, overrides=[f"parameters.{keys[name]}={value}" for name, value in changes.items()]
-    )
+    return load_study(study, overrides=[f"parameters.{keys[name]}={value}" for name, value in changes.items()])
 
 
 def schedule(study: Study, times: Any, cells: Any) -> pd.DataFrame:

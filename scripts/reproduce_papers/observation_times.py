@@ -31,19 +31,14 @@ def crystallization(bench: Bench) -> Figure:
     for over_prior in ("local", "expected-fim"):
         design = plan_experiment(study.with_design(over_prior=over_prior), bench.pool)
         per_cell = np.exp(float(design["criterion_value"])) / study.design.cells**2
-        rows.append(
-            (over_prior, *design_table(design)["time"], per_cell, float(design["equidistant_efficiency"]))
-        )
+        rows.append((over_prior, *design_table(design)["time"], per_cell, float(design["equidistant_efficiency"])))
     tell(rows, "over_prior", "best time (s)", "det per cell", "best two equidistant times")
 
     figure, (left, right) = panels(1, 2)
     times = np.linspace(*study.design.window, 401)
     if bench.has(STORED):
         stored = bench.read(STORED)
-        theirs, times = (
-            stored[["F11", "F12", "F12", "F22"]].to_numpy().reshape(-1, 2, 2),
-            stored["time"].to_numpy(),
-        )
+        theirs, times = (stored[["F11", "F12", "F12", "F22"]].to_numpy().reshape(-1, 2, 2), stored["time"].to_numpy())
         left.plot(times, np.linalg.det(theirs), ".", label="the author's stored curve")
     ours = compute_information(study, nominal_values(study), times, bench.pool)["fim"].values[0, 0, 0]
     if bench.has(STORED):
@@ -80,10 +75,7 @@ def _conjecture(study: Study, table: xr.Dataset, panel: Axes) -> None:
     """The best n observations of equal size, which the paper expects to repeat p times equally often."""
     study = study.with_design(time_points=None)
     coarse, nodes = best_optimum(read_problem(table, study, None)), table["time"].values
-    curves, random = (
-        Curves.of(coarse, table["fim"].values, table["slope"].values, nodes),
-        np.random.default_rng(0),
-    )
+    curves, random = (Curves.of(coarse, table["fim"].values, table["slope"].values, nodes), np.random.default_rng(0))
     found = {"any": best_times(curves, Schedule.of(coarse.cells, nodes), coarse.limits, random)}
     for count in range(1, MOST_OBSERVATIONS + 1):
         size, slots = study.design.cells / count, np.arange(count)

@@ -33,11 +33,7 @@ def simulated(bench: Bench) -> Figure:
         used = cells > 0
         logs = np.log(laws[:, used]).reshape(len(GRID), -1)
         errors = [
-            GRID[
-                (
-                    random.multinomial(cells[used], law[used], (50, used.sum())).reshape(50, -1) @ logs.T
-                ).argmax(1)
-            ]
+            GRID[(random.multinomial(cells[used], law[used], (50, used.sum())).reshape(50, -1) @ logs.T).argmax(1)]
             - tau2
             for tau2, law in zip(GRID[TRUE], laws[TRUE], strict=True)
         ]
@@ -67,10 +63,7 @@ def measured(bench: Bench) -> Figure:
             design, value = whole_cells(design, 75), np.zeros((len(grid), 1000))
             for gene, time in np.argwhere(design):
                 counts = np.bincount(cells[salt].get_group(TIMES[time])[GENES[gene]], minlength=MOST_COUNTED)
-                value += (
-                    logs[:, gene, time]
-                    @ random.multivariate_hypergeometric(counts, design[gene, time], 1000).T
-                )
+                value += logs[:, gene, time] @ random.multivariate_hypergeometric(counts, design[gene, time], 1000).T
             estimates = 1000 * grid[value.argmax(axis=0)]
             left.hist(estimates, 1000 * grid[::3], histtype="step", label=name)
             predicted = 1000 * r2 / np.sqrt(np.sum(fim * design))
@@ -136,9 +129,7 @@ def _laws(study: Study, values: np.ndarray, bench: Bench) -> np.ndarray:
     model, share = Model(study, sensitivities=False), study.data.outlier_fraction
     batches = form_batches(model, values[:, None], np.arange(len(values)), range(len(study.conditions)))
     laws = np.zeros((len(values), len(study.conditions), len(TIMES), MOST_COUNTED))
-    for batch, solutions in zip(
-        batches, SolutionSweep(model, TIMES, 1e-2).run(bench.pool, batches), strict=True
-    ):
+    for batch, solutions in zip(batches, SolutionSweep(model, TIMES, 1e-2).run(bench.pool, batches), strict=True):
         for value, condition, solution in zip(batch.samples, batch.conditions, solutions, strict=True):
             for law, (counts, chances) in zip(laws[value, condition], solution.laws["smfish"], strict=True):
                 law[:] = np.bincount(counts[:, 0], chances, MOST_COUNTED)[:MOST_COUNTED]

@@ -35,9 +35,7 @@ def response(bench: Bench) -> Figure:
         (line,) = level.plot(times / 60, mean, label=f"{salt} M")
         level.fill_between(times / 60, (mean - sd).clip(0), mean + sd, alpha=0.15)
         if bench.has("data/yeast_osmotic_shock.csv"):
-            level.plot(
-                bench.yeast_cells(salt).groupby("time_min")["STL1"].mean(), "o", color=line.get_color()
-            )
+            level.plot(bench.yeast_cells(salt).groupby("time_min")["STL1"].mean(), "o", color=line.get_color())
         rows.append((salt, *seconds[k21 == 0][[0, -1]], mean.max(), times[mean.argmax()] / 60))
     tell(rows, "NaCl (M)", "k21 off (s)", "on again (s)", "peak mean", "at (min)")
     rate.set(xlabel="time (min)", ylabel="k21 (1/s)")
@@ -61,11 +59,7 @@ def verification(bench: Bench) -> Figure:
         ]
     )
     figure, grid = panels(3, 4)
-    logs, truth, names = (
-        np.log(result["estimate"].values),
-        np.log(result["truth"].values),
-        list(study.unknowns),
-    )
+    logs, truth, names = (np.log(result["estimate"].values), np.log(result["truth"].values), list(study.unknowns))
     turn = np.linspace(0, 2 * np.pi, 100)
     circle = np.sqrt(chi2.ppf(0.95, 2)) * np.array([np.cos(turn), np.sin(turn)])
     for panel, pair in zip(grid.flat, map(list, combinations(range(len(names)), 2)), strict=False):
@@ -130,18 +124,9 @@ def transfer(bench: Bench) -> Figure:
         gaps = np.linalg.norm(fim - stored, axis=(1, 2)) / np.linalg.norm(fim, axis=(1, 2))
         middle = gaps[(TIMES >= 360) & (TIMES <= 2700)].max()
         rows.append(
-            (
-                gene,
-                salt,
-                listed(TIMES, cells),
-                _determinant(cells, stored),
-                f"{middle:.1%}",
-                f"{gaps.max():.1%}",
-            )
+            (gene, salt, listed(TIMES, cells), _determinant(cells, stored), f"{middle:.1%}", f"{gaps.max():.1%}")
         )
-    tell(
-        rows, "gene", "NaCl", "best design", "det by their matrices", "these differ, 6-45 min", "at any time"
-    )
+    tell(rows, "gene", "NaCl", "best design", "det by their matrices", "these differ, 6-45 min", "at any time")
 
     figure, (ranking, heat) = panels(1, 2)
     random = np.random.default_rng(0)

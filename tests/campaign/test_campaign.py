@@ -14,9 +14,7 @@ STUDY = birth_death(posterior={"effective_samples": 100, "starts": 4})
 
 def cells(seed, times=(0.5, 8), each=150):
     times = np.repeat(times, each)
-    return pd.DataFrame(
-        {"time": times, "rna": np.random.default_rng(seed).poisson(birth_death_mean(12, 0.4, times))}
-    )
+    return pd.DataFrame({"time": times, "rna": np.random.default_rng(seed).poisson(birth_death_mean(12, 0.4, times))})
 
 
 @pytest.fixture(scope="module")
@@ -110,10 +108,7 @@ def test_designing_a_round_again_keeps_the_earlier_sheet(campaign):
     where = campaign.directory.round_path(2)
     assert not list(where.glob("superseded*"))
     Campaign(campaign.directory.path, overrides=["design.cells=50"]).next()
-    assert [pd.read_csv(where / name)["cells"].sum() for name in ("superseded-1.csv", "design.csv")] == [
-        200,
-        50,
-    ]
+    assert [pd.read_csv(where / name)["cells"].sum() for name in ("superseded-1.csv", "design.csv")] == [200, 50]
 
 
 def test_a_changed_prior_refits_and_a_changed_budget_does_not(campaign):
@@ -140,9 +135,7 @@ def test_other_directories_are_left_alone(campaign, tmp_path):
 
 def test_a_simulated_campaign_finds_a_truth_that_it_was_not_told(tmp_path):
     name = "<script>alert(1)</script>"
-    study = birth_death(
-        name=name, parameters={"k": lognormal(10, value=17.25)}, posterior={"effective_samples": 200}
-    )
+    study = birth_death(name=name, parameters={"k": lognormal(10, value=17.25)}, posterior={"effective_samples": 200})
     campaign = Campaign.simulate(study, tmp_path / "c", rounds=2)
     status = campaign.status()
     assert (status["rounds"], status["cells"]) == (2, 400)

@@ -45,8 +45,6 @@ def save(tmp_path):
 def listed():
     """Cells as {(condition, time): {reading: cells}}, for one observed quantity and one replicate."""
     return lambda cells: {
-        (part.condition, part.time): dict(
-            zip(part.readings[:, 0].tolist(), part.counts.tolist(), strict=True)
-        )
+        (part.condition, part.time): dict(zip(part.readings[:, 0].tolist(), part.counts.tolist(), strict=True))
         for part in cells.snapshots
     }

@@ -66,10 +66,7 @@ def test_the_fingerprint_sees_every_column(two_assays, column):
 
 
 def test_summary_pools_replicates(two_assays):
-    rows = [("0.2", "both", 60, "a", 10, 1)] * 3 + [
-        ("0.2", "both", 60, "b", 30, 5),
-        ("0.2", "fish", 0, "", 0, 7),
-    ]
+    rows = [("0.2", "both", 60, "a", 10, 1)] * 3 + [("0.2", "both", 60, "b", 30, 5), ("0.2", "fish", 0, "", 0, 7)]
     assert read(two_assays, rows).summary().fillna(-1).to_dict("list") == {
         "condition": ["0.2", "0.2"],
         "assay": ["both", "fish"],

@@ -151,9 +151,7 @@ def test_misspelt_mapping_key(make_study, save):
 
 
 def test_species_that_differ_only_in_case(make_study, save):
-    study = make_study(
-        species={"rna": 0, "protein": 0, "RNA": 0}, assays={"fish": {"observe": ["rna", "RNA"]}}
-    )
+    study = make_study(species={"rna": 0, "protein": 0, "RNA": 0}, assays={"fish": {"observe": ["rna", "RNA"]}})
     (snapshot,) = read_cells(study, [save("RNA,rna\n1,2\n")], time=60, condition="0.2").snapshots
     assert snapshot.readings.tolist() == [[2, 1]]
 
@@ -161,10 +159,7 @@ def test_species_that_differ_only_in_case(make_study, save):
 def test_each_row_needs_the_quantities_of_its_assay(two_assays, save):
     path = save("assay,rna,protein\nfish,1,\nBoth,2,30\nboth,2,\n")
     cells = read_cells(two_assays, [path], time=60, condition="0.2")
-    assert {part.assay: part.readings.tolist() for part in cells.snapshots} == {
-        "both": [[30, 2]],
-        "fish": [[1]],
-    }
+    assert {part.assay: part.readings.tolist() for part in cells.snapshots} == {"both": [[30, 2]], "fish": [[1]]}
     assert cells.skipped == 1
 
 

@@ -16,10 +16,7 @@ def yeast(configs):
 
 @pytest.mark.parametrize(
     ("name", "condition", "time", "seconds", "total"),
-    [
-        ("STL1Data.csv", "SALT", "TIMES", 1, 60_424),
-        ("yeast_osmotic_shock.csv", "NaCl", "time_min", 60, 65_643),
-    ],
+    [("STL1Data.csv", "SALT", "TIMES", 1, 60_424), ("yeast_osmotic_shock.csv", "NaCl", "time_min", 60, 65_643)],
 )
 def test_summaries_match_pandas(shared, yeast, name, condition, time, seconds, total):
     study, path = yeast(f"data.columns.condition={condition}"), shared / "data" / name

@@ -25,9 +25,7 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
 
 
 def test_a_single_condition_and_assay_need_no_column(make_study, save):
-    schedule = read_schedule(
-        make_study(conditions={"wt": {}}), save("Plan\nTime (min);Cells\n10;50\n0,5;7\n")
-    )
+    schedule = read_schedule(make_study(conditions={"wt": {}}), save("Plan\nTime (min);Cells\n10;50\n0,5;7\n"))
     assert schedule.to_numpy().tolist() == [["wt", "fish", 600, 50], ["wt", "fish", 30, 7]]
 
 

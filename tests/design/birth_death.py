@@ -6,10 +6,7 @@ import pandas as pd
 from adaptive_oed.study import Study
 
 TIMES = [0.1, 0.25, 0.5, 1, 2, 4, 8]
-BOUNDED = {
-    "k": {"prior": "loguniform", "low": 4, "high": 16},
-    "g": {"prior": "loguniform", "low": 0.5, "high": 2},
-}
+BOUNDED = {"k": {"prior": "loguniform", "low": 4, "high": 16}, "g": {"prior": "loguniform", "low": 0.5, "high": 2}}
 
 
 def birth_death(*, parameters=(), assay=(), tables=(), **design):

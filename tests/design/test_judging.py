@@ -17,8 +17,7 @@ def test_scores_are_on_fresh_samples_against_the_design_that_would_be_recommende
     recommended = oed.design_experiment(study.with_design(cells=300))["cells"]
     assert (score["cells"].sel(design="optimal") == recommended).all()
     merits = [
-        log_det(score["theta"].values, score["time"], cells).mean() / 2
-        for cells in score["cells"].values[:, 0, 0]
+        log_det(score["theta"].values, score["time"], cells).mean() / 2 for cells in score["cells"].values[:, 0, 0]
     ]
     np.testing.assert_allclose(score["efficiency"], np.exp(merits - merits[1]), rtol=1e-3)
     assert 0 < score["efficiency_error"][0] < 0.1
@@ -33,9 +32,7 @@ def test_the_error_of_a_mean_information_is_the_jackknife():
 
 
 def test_a_schedule_is_scored_at_its_own_cost():
-    study = birth_death(
-        assay={"cost_per_cell": 2, "cost_per_time_point": 50}, cells=None, budget=1e5, samples=2
-    )
+    study = birth_death(assay={"cost_per_cell": 2, "cost_per_time_point": 50}, cells=None, budget=1e5, samples=2)
     cells = oed.score_schedule(study, schedule([1, 2, 4], 100))["cells"].sel(design="optimal")
     assert 2 * cells.sum() + 50 * (cells > 0).sum() == 750
 
@@ -45,18 +42,14 @@ def test_fits_maximise_the_poisson_likelihood():
     readings = random.poisson(-8 * np.expm1(-times)[:, None], (11, 2, 300))
     histograms = [[np.unique(own[:, None], axis=0, return_counts=True) for own in data] for data in readings]
     data = [
-        Cells(
-            tuple(Snapshot("default", "count", time, "", *own) for time, own in zip(times, both, strict=True))
-        )
+        Cells(tuple(Snapshot("default", "count", time, "", *own) for time, own in zip(times, both, strict=True)))
         for both in histograms
     ]
     fits = fit_replicates(birth_death(tables={"data": {"outlier_fraction": 1e-9}}), data, Pool())
     assert fits.converged.all() and not fits.at_edge.any()
     for estimate, means in zip(fits.estimates, readings.mean(axis=2), strict=True):
         # Two means and two unknowns, so the best fit matches both.
-        exact = optimize.fsolve(
-            lambda x, m: -np.exp(x[0] - x[1]) * np.expm1(-np.exp(x[1]) * times) - m, [2, 0], means
-        )
+        exact = optimize.fsolve(lambda x, m: -np.exp(x[0] - x[1]) * np.expm1(-np.exp(x[1]) * times) - m, [2, 0], means)
         np.testing.assert_allclose(estimate, exact, atol=3e-3)
 
 
@@ -90,15 +83,11 @@ def test_verify_refuses_what_it_cannot_judge():
 
 @pytest.mark.parametrize("criterion", ["D", "A"])
 def test_minimax_over_the_range_finds_the_worst_parameters(criterion):
-    study = birth_death(
-        parameters=BOUNDED, over_prior="minimax", worst_case="range", samples=4, criterion=criterion
-    )
+    study = birth_death(parameters=BOUNDED, over_prior="minimax", worst_case="range", samples=4, criterion=criterion)
     design = oed.design_experiment(study)
     grid = np.reshape(np.meshgrid(np.geomspace(4, 16, 21), np.geomspace(0.5, 2, 21)), (2, -1)).T
     total = np.einsum("t,stab->sab", design["cells"].values.ravel(), exact_fim(grid, TIMES))
-    values = (
-        np.linalg.slogdet(total)[1] if criterion == "D" else -np.linalg.inv(total).trace(axis1=1, axis2=2)
-    )
+    values = np.linalg.slogdet(total)[1] if criterion == "D" else -np.linalg.inv(total).trace(axis1=1, axis2=2)
     assert abs(design["criterion_value"]) == pytest.approx(abs(values.min()), rel=1e-3)
     np.testing.assert_allclose(design["worst_theta"], grid[values.argmin()], rtol=1e-2)
 
@@ -120,9 +109,7 @@ def test_the_worst_parameters_may_lie_inside_the_range():
     assert design["worst_theta"].item() == pytest.approx(k[information.argmin()], abs=0.01)
 
 
-@pytest.mark.parametrize(
-    ("over_prior", "message"), [("minimax", "parameters.k: .* bounded"), ("local", "needs over")]
-)
+@pytest.mark.parametrize(("over_prior", "message"), [("minimax", "parameters.k: .* bounded"), ("local", "needs over")])
 def test_a_range_needs_minimax_and_bounds(over_prior, message):
     with pytest.raises(oed.InputError, match=message):
         oed.load_study(birth_death(over_prior=over_prior), overrides=["design.worst_case=range"])

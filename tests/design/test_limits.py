@@ -65,10 +65,7 @@ def test_the_best_samples_are_found_and_certified(limits):
 
 def test_budget_is_shared_by_cost():
     fim = np.array([[np.diag([1.0, 0]), np.diag([0, 1.0])]])
-    assays = [
-        {"cost_per_cell": 0.1, "cost_per_time_point": 15},
-        {"cost_per_cell": 2, "cost_per_time_point": 5},
-    ]
+    assays = [{"cost_per_cell": 0.1, "cost_per_time_point": 15}, {"cost_per_cell": 2, "cost_per_time_point": 5}]
     design = choose_design(*make_case(fim, assays=assays, budget=220))
     assert list(flat(design["cells"])) == [1000, 50]
     assert float(design["cost"]) == pytest.approx(220)

@@ -32,9 +32,7 @@ def test_moments_of_a_negative_binomial_follow_the_closed_form():
 
     centre = np.log([1.5, 1])
     _, variance, skew, excess = moments(centre)
-    slopes = (
-        np.array([moments(centre + step) - moments(centre - step) for step in 1e-6 * np.eye(2)])[:, :2] / 2e-6
-    )
+    slopes = np.array([moments(centre + step) - moments(centre - step) for step in 1e-6 * np.eye(2)])[:, :2] / 2e-6
     third = skew * variance**1.5
     covariance = np.array([[variance, third], [third, (excess + 2) * variance**2]])
     tables = {"reactions": [{"equation": "-> X", "rate": "k"}, {"equation": "X -> 2 X", "rate": "g"}]}
@@ -48,10 +46,7 @@ def test_moments_of_a_negative_binomial_follow_the_closed_form():
 def test_conserved_quantities_and_a_sure_start_are_harmless():
     tables = {"reactions": [{"equation": "X -> Y", "rate": "g"}], "species": {"X": 5, "Y": 0, "Z": 2}}
     study = birth_death(
-        parameters={"k": 1},
-        tables=tables,
-        assay={"observe": ["X", "Y", "Z"], "records": "mean-variance"},
-        times=[0, 1],
+        parameters={"k": 1}, tables=tables, assay={"observe": ["X", "Y", "Z"], "records": "mean-variance"}, times=[0, 1]
     )
     np.testing.assert_allclose(fim(study).ravel(), [0, 5 / np.expm1(1)], rtol=1e-4)
 
@@ -68,12 +63,7 @@ def test_linear_noise_sees_a_stationary_start_and_a_switch_time():
 def test_moments_that_identify_too_little_are_worth_nothing():
     tables = {"reactions": [{"equation": "-> X", "rate": "k"}, {"equation": "X -> 2 X", "rate": "g"}]}
     result = oed.compare_moments(birth_death(tables=tables, times=[0.5]))
-    assert (
-        result["efficiency"].sel(approach="mean")
-        == 0
-        < result["efficiency"].sel(approach="mean-variance")
-        <= 1
-    )
+    assert result["efficiency"].sel(approach="mean") == 0 < result["efficiency"].sel(approach="mean-variance") <= 1
     assert "mean: The data cannot identify" in result.attrs["notes"]
 
 

@@ -92,9 +92,7 @@ def test_maximin_efficiency_matches_slsqp(criterion):
             {"type": "ineq", "fun": lambda z: np.log(values(z[1:])) - z[0]},
         ]
         bounds = [(None, None)] + [(0, 1)] * 6
-        found = minimize(
-            lambda z: -z[0], np.full(7, 1 / 6), bounds=bounds, constraints=constraints, tol=1e-10
-        )
+        found = minimize(lambda z: -z[0], np.full(7, 1 / 6), bounds=bounds, constraints=constraints, tol=1e-10)
         return np.exp(found.x[0])
 
     own = [best_worst(lambda w, s=s: sample_values(w, fim[[s]], study)) for s in range(3)]

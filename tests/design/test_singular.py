@@ -80,11 +80,7 @@ def test_faint_information_still_decides_the_design():
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_as_few_cells_as_parameters(criterion):
     fim = regression_fim(np.linspace(-1, 1, 9), 2)
-    assert list(np.flatnonzero(choose_design(*make_case(fim, cells=3, criterion=criterion))["cells"])) == [
-        0,
-        4,
-        8,
-    ]
+    assert list(np.flatnonzero(choose_design(*make_case(fim, cells=3, criterion=criterion))["cells"])) == [0, 4, 8]
     starved = choose_design(*make_case(fim, cells=2, criterion=criterion))
     assert starved["efficiency_bound"] == 0
     assert "too few cells" in starved.notes
@@ -103,7 +99,5 @@ def test_malformed_information_is_refused():
 @pytest.mark.parametrize("seed", range(4))
 def test_candidates_of_very_different_strength_are_certified(seed):
     strength = np.exp(6 * np.random.default_rng(seed).normal(size=(8, 20, 1, 1)))
-    case = make_case(
-        strength * random_fim(seed, 8, 20, 2), cells=1000, over_prior="minimax", of_interest=["k0"]
-    )
+    case = make_case(strength * random_fim(seed, 8, 20, 2), cells=1000, over_prior="minimax", of_interest=["k0"])
     assert choose_design(*case)["weights_efficiency_bound"] > 0.999

@@ -22,9 +22,7 @@ def test_the_time_derivative_is_exact(records):
     theta, times = np.array([[8, 1], [3, 0.5]]), np.array([0.2, 1, 3])
     study = birth_death(assay={"records": records, "noise": {"efficiency": 0.5}})
     exact = (exact_fim(theta, times + 1e-5) - exact_fim(theta, times - 1e-5)) / 2e-5 / 2
-    np.testing.assert_allclose(
-        compute_curves(study, theta, times, Pool())["slope"][:, 0, 0], exact, atol=1e-3
-    )
+    np.testing.assert_allclose(compute_curves(study, theta, times, Pool())["slope"][:, 0, 0], exact, atol=1e-3)
 
 
 @pytest.mark.parametrize("over_prior", ["local", "expected"])
@@ -52,15 +50,11 @@ def test_coinciding_times_merge(configs):
 def test_many_equal_samples_all_reach_the_best_peak(configs):
     overrides = ["design.over_prior=local", "design.time_points=8", "design.max_cells_per_sample=125"]
     study = oed.load_study(configs / "crystallization.toml", overrides=[*overrides, "solver.cache=false"])
-    np.testing.assert_allclose(
-        oed.design_table(oed.design_experiment(study))["time"], [0.4179] * 8, atol=0.05
-    )
+    np.testing.assert_allclose(oed.design_table(oed.design_experiment(study))["time"], [0.4179] * 8, atol=0.05)
 
 
 def test_a_gap_is_kept_exactly():
-    table = oed.design_table(
-        oed.design_experiment(birth_death(window=[0, 2], min_gap=1.83, over_prior="local"))
-    )
+    table = oed.design_table(oed.design_experiment(birth_death(window=[0, 2], min_gap=1.83, over_prior="local")))
     np.testing.assert_allclose(table["time"], [0.17, 2], atol=1e-4)
     assert table["time"].diff().min() >= 1.83
 

@@ -16,18 +16,13 @@ from hpc.workspace import Workspace
 def flipping_error(engine, method, steps):
     reactions = {"Off -> On": "k * (1 + sin(2 * t))", "On -> Off": "1 + t"}
     model = Model(
-        make_study(reactions, {"Off": 1, "On": 0}, {"k": lognormal(2)}, [1], engine=engine),
-        sensitivities=True,
+        make_study(reactions, {"Off": 1, "On": 0}, {"k": lognormal(2)}, [1], engine=engine), sensitivities=True
     )
     plan = model.solver.plan()._replace(method=method)
     lanes = model.solver.lanes if method is Implicit else 1
-    work = Workspace(
-        plan, model.parameters(np.full((lanes, 1), 2.0), [0] * lanes), 1.0, Accuracy(1e-9, 1e-9), Group()
-    )
+    work = Workspace(plan, model.parameters(np.full((lanes, 1), 2.0), [0] * lanes), 1.0, Accuracy(1e-9, 1e-9), Group())
     for start in np.arange(steps) / steps:
-        work.method.attempt(
-            lambda part, start=start: work.laws.at(start + part / steps), 1 / steps, np.empty(0)
-        )
+        work.method.attempt(lambda part, start=start: work.laws.at(start + part / steps), 1 / steps, np.empty(0))
         work.method.accept()
     found = work.method.block[work.space.counts[:, 1] == 1][0, :, 0]
     work.close()

@@ -18,13 +18,8 @@ sides = st.lists(st.sampled_from("ABC"), max_size=3).map(" + ".join)
 @given(st.sets(st.tuples(sides, sides), min_size=1, max_size=4), st.tuples(*[st.integers(0, 3)] * 3))
 def test_a_space_holds_reachable_states_and_links_them(equations, start):
     reactions = {f"{used} -> {made}": "1" for used, made in sorted(equations)}
-    solver = Model(
-        make_study(reactions, dict(zip("ABC", start, strict=True)), {}, [1]), sensitivities=False
-    ).solver
-    network, first = (
-        solver.network,
-        StateSpace.at_start(solver.network, solver.lattice, solver.typical, Group()),
-    )
+    solver = Model(make_study(reactions, dict(zip("ABC", start, strict=True)), {}, [1]), sensitivities=False).solver
+    network, first = (solver.network, StateSpace.at_start(solver.network, solver.lattice, solver.typical, Group()))
     space = first.with_keys(first.surroundings(np.ones(1, bool), np.zeros(1, int), np.array([4]), 10**6))
 
     def successors(state):
@@ -52,6 +47,5 @@ def test_every_band_width_matches_scipy(gene_states):
     study = make_study(reactions, species, {"k": lognormal(25), "g": lognormal(1)}, [1, 4], observe=["A"])
     assert Model(study, sensitivities=True).solver.band == gene_states
     assert_information(
-        fisher_information(study, nominal=True)["fim"],
-        solve_box(study, {"A": 70}, method="RK45", rtol=1e-8).fim,
+        fisher_information(study, nominal=True)["fim"], solve_box(study, {"A": 70}, method="RK45", rtol=1e-8).fim
     )

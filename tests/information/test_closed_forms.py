@@ -31,9 +31,7 @@ def driven(law, parameters, engine, species, times=TIMES, **tables):
 
 def test_birth_and_death_over_prior_samples(engine):
     found = fisher_information(birth_death(engine=engine, design={"samples": 11}))
-    exact = [
-        poisson_information(lambda k, g: birth_death_mean(k, g, TIMES), theta) for theta in found["theta"]
-    ]
+    exact = [poisson_information(lambda k, g: birth_death_mean(k, g, TIMES), theta) for theta in found["theta"]]
     assert_information(found["fim"], exact)
     assert found.attrs["engine"] == engine
     assert found["error_estimate"].max() <= TOLERANCE
@@ -103,31 +101,22 @@ def test_inputs(engine, species, law, shape, points):
     def mean(k):
         flux = [
             integrate.quad(
-                lambda s, t=t: shape(s) * np.exp((s - t) / 2),
-                0,
-                t,
-                points=[p for p in points if p < t] or None,
+                lambda s, t=t: shape(s) * np.exp((s - t) / 2), 0, t, points=[p for p in points if p < t] or None
             )[0]
             for t in TIMES
         ]
         return k * np.array(flux)
 
-    assert_information(
-        nominal(driven(law, {"k": lognormal(6)}, engine, species)), poisson_information(mean, [6])
-    )
+    assert_information(nominal(driven(law, {"k": lognormal(6)}, engine, species)), poisson_information(mean, [6]))
 
 
 @pytest.mark.parametrize("species", [1, 2])
 def test_unknown_switch_times(engine, species):
     parameters = {"k": lognormal(9), "on": lognormal(1), "span": {"prior": "uniform", "low": 2, "high": 5}}
-    found = fisher_information(
-        driven("k * (step(t - on) - step(t - on - span))", parameters, engine, species)
-    )
+    found = fisher_information(driven("k * (step(t - on) - step(t - on - span))", parameters, engine, species))
 
     def mean(k, on, span):
-        return birth_death_mean(k, 0.5, (TIMES - on).clip(0)) - birth_death_mean(
-            k, 0.5, (TIMES - on - span).clip(0)
-        )
+        return birth_death_mean(k, 0.5, (TIMES - on).clip(0)) - birth_death_mean(k, 0.5, (TIMES - on - span).clip(0))
 
     exact = [poisson_information(mean, theta, logarithmic=[True, True, False]) for theta in found["theta"]]
     assert_information(found["fim"], exact)
@@ -162,12 +151,7 @@ def test_missed_molecules_with_an_unknown_efficiency(engine):
 def test_a_stationary_start_and_a_step(engine, species):
     times = np.array([0, 1, 4])
     study = driven(
-        "k + extra * step(t)",
-        {"k": lognormal(40), "extra": lognormal(9)},
-        engine,
-        species,
-        times,
-        start="stationary",
+        "k + extra * step(t)", {"k": lognormal(40), "extra": lognormal(9)}, engine, species, times, start="stationary"
     )
     exact = poisson_information(lambda k, extra: 2 * k + birth_death_mean(extra, 0.5, times), [40, 9])
     assert_information(nominal(study), exact)
@@ -186,19 +170,11 @@ def test_a_stationary_bursting_gene_is_poisson_beta(engine):
             + kummer
         )
 
-    scores = np.array(
-        [(log_law(*theta + step) - log_law(*theta - step)) / 2e-5 for step in 1e-5 * np.diag(theta)]
-    )
+    scores = np.array([(log_law(*theta + step) - log_law(*theta - step)) / 2e-5 for step in 1e-5 * np.diag(theta)])
     reactions = {"Off -> On": "on", "On -> Off": "off", "On -> On + rna": "k", "rna ->": "1"}
     parameters = dict(zip(["on", "off", "k"], map(lognormal, theta), strict=True))
     study = make_study(
-        reactions,
-        {"Off": 1, "On": 0, "rna": 0},
-        parameters,
-        [0, 5],
-        observe=["rna"],
-        start="stationary",
-        engine=engine,
+        reactions, {"Off": 1, "On": 0, "rna": 0}, parameters, [0, 5], observe=["rna"], start="stationary", engine=engine
     )
     assert_information(nominal(study), [(scores * np.exp(log_law(*theta))) @ scores.T] * 2)
 
@@ -219,12 +195,7 @@ def test_a_capacity_is_not_passed(engine):
 
 def test_information_that_lies_in_a_rare_event(engine):
     study = make_study(
-        {"G -> 40 A": "k", "A ->": "1"},
-        {"G": 1, "A": 0},
-        {"k": lognormal(1e-9)},
-        [1],
-        observe=["A"],
-        engine=engine,
+        {"G -> 40 A": "k", "A ->": "1"}, {"G": 1, "A": 0}, {"k": lognormal(1e-9)}, [1], observe=["A"], engine=engine
     )
     assert_information(
         nominal(study), [[[1e-9 * integrate.quad(lambda age: stats.binom.sf(0, 40, np.exp(-age)), 0, 1)[0]]]]
@@ -233,9 +204,7 @@ def test_information_that_lies_in_a_rare_event(engine):
 
 def test_a_parameter_that_no_assay_sees_has_no_information(engine):
     reactions = {"-> A": "5", "-> B": "k", "B ->": "1"}
-    found = nominal(
-        make_study(reactions, {"A": 0, "B": 0}, {"k": lognormal(8)}, [1, 2], observe=["A"], engine=engine)
-    )
+    found = nominal(make_study(reactions, {"A": 0, "B": 0}, {"k": lognormal(8)}, [1, 2], observe=["A"], engine=engine))
     assert np.abs(found).max() < 1e-7
 
 

@@ -58,16 +58,12 @@ def test_a_killed_sweep_resumes_with_the_same_result(monkeypatch, tmp_path):
     min((tmp_path / "cache").glob("*/*.npz")).write_bytes(b"cut short")
     resumed = fisher_information(study)
     assert resumed.attrs["reused_solves"] == 16
-    assert resumed["fim"].equals(
-        fisher_information(load_study(study, overrides=["solver.cache=false"]))["fim"]
-    )
+    assert resumed["fim"].equals(fisher_information(load_study(study, overrides=["solver.cache=false"]))["fim"])
 
 
 def test_cheap_samples_do_not_share_the_space_of_costly_ones(configs):
     states = fisher_information(
-        load_study(
-            configs / "dose_response.toml", overrides=["conditions={ one = {} }", "parameters.kr.median=30"]
-        )
+        load_study(configs / "dose_response.toml", overrides=["conditions={ one = {} }", "parameters.kr.median=30"])
     )["state_count"]
     assert states.median() < states.max() / 5
 
@@ -87,15 +83,11 @@ def test_cheap_samples_do_not_share_the_space_of_costly_ones(configs):
 )
 def test_laws_that_are_no_rates_and_models_that_explode_are_refused(engine, reactions, message):
     with pytest.raises(InputError, match=message):
-        fisher_information(
-            make_study(reactions, {"A": 1}, {"k": lognormal(1)}, [10], engine=engine), nominal=True
-        )
+        fisher_information(make_study(reactions, {"A": 1}, {"k": lognormal(1)}, [10], engine=engine), nominal=True)
 
 
 def test_a_sample_past_the_state_limit_is_named():
-    study = birth_death(
-        parameters={"k": lognormal(30, 2)}, solver={"max_states": 400}, design={"samples": 32}
-    )
+    study = birth_death(parameters={"k": lognormal(30, 2)}, solver={"max_states": 400}, design={"samples": 32})
     with pytest.raises(InputError, match=r"at sample \d+ \(k = .* passes 400 states.*max_states, as rna"):
         fisher_information(study)
 

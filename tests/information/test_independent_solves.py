@@ -45,9 +45,7 @@ def test_a_hill_law_with_an_unknown_exponent_and_a_moving_threshold(engine):
         parameters,
         [0.5, 3],
     )
-    assert_information(
-        fisher_information(study, nominal=True)["fim"], solve_box(nudged, {"A": 70}, rtol=1e-8).fim
-    )
+    assert_information(fisher_information(study, nominal=True)["fim"], solve_box(nudged, {"A": 70}, rtol=1e-8).fim)
 
 
 def test_the_published_design_for_stl1(configs):
@@ -70,13 +68,9 @@ def test_the_reference_matrices(engine, shared, name):
 def test_the_biosensors_information_on_its_switch_time(shared):
     table = pd.read_csv(shared / "reference" / "biosensor_fim.csv")
     for tau in table["tau2"].unique()[::21]:
-        study = load_study(
-            shared / "studies" / "hog1_biosensor.toml", overrides=[f"parameters.tau2.value={tau}"]
-        )
+        study = load_study(shared / "studies" / "hog1_biosensor.toml", overrides=[f"parameters.tau2.value={tau}"])
         exact = (
-            table[table["tau2"] == tau]
-            .pivot(index="gene", columns="time", values="fim")
-            .loc[list(study.conditions)]
+            table[table["tau2"] == tau].pivot(index="gene", columns="time", values="fim").loc[list(study.conditions)]
         )
         assert_information(fisher_information(study, nominal=True)["fim"], exact.to_numpy()[..., None, None])
 

@@ -20,10 +20,7 @@ def poisson_cells(means, times, cells, seed=0):
 def assert_matches_quadrature(posterior, frame, mean, axes, log_prior):
     """`axes` are even grids on which `log_prior` is a density; each maps to θ by its second item."""
     grid = np.meshgrid(*(axis for axis, _ in axes), indexing="ij")
-    theta, density = (
-        [to_theta(values) for values, (_, to_theta) in zip(grid, axes, strict=True)],
-        log_prior(*grid),
-    )
+    theta, density = ([to_theta(values) for values, (_, to_theta) in zip(grid, axes, strict=True)], log_prior(*grid))
     for time, counts in frame.groupby("time")["rna"]:
         density = density + special.xlogy(counts.sum(), mean(*theta, time)) - len(counts) * mean(*theta, time)
     weights = special.softmax(density)
@@ -43,11 +40,7 @@ def test_a_curved_ridge():
     posterior = fit(birth_death(parameters={"k": lognormal(5, 1), "g": lognormal(0.3, 1)}), frame)
     axes = [(np.linspace(0, 5, 900), np.exp), (np.linspace(-6, 2.5, 900), np.exp)]
     assert_matches_quadrature(
-        posterior,
-        frame,
-        birth_death_mean,
-        axes,
-        lambda k, g: -((k - np.log(5)) ** 2) / 2 - (g - np.log(0.3)) ** 2 / 2,
+        posterior, frame, birth_death_mean, axes, lambda k, g: -((k - np.log(5)) ** 2) / 2 - (g - np.log(0.3)) ** 2 / 2
     )
 
 
@@ -78,15 +71,9 @@ def test_data_that_no_prior_sample_overlaps_are_found_and_the_conflict_is_named(
     frame = poisson_cells([300], [1], 200)
     posterior = fit(one_rate("k", lognormal(8, 0.3)), frame)
     assert_matches_quadrature(
-        posterior,
-        frame,
-        lambda k, t: k * t,
-        [(np.linspace(5.5, 6, 20_000), np.exp)],
-        stats.norm(np.log(8), 0.3).logpdf,
+        posterior, frame, lambda k, t: k * t, [(np.linspace(5.5, 6, 20_000), np.exp)], stats.norm(np.log(8), 0.3).logpdf
     )
-    assert posterior.notes[0].startswith(
-        "Prior and data conflict: k lies 12.1 prior standard deviations above"
-    )
+    assert posterior.notes[0].startswith("Prior and data conflict: k lies 12.1 prior standard deviations above")
 
 
 def test_outliers_are_reported_and_the_file_has_the_usual_groups(tmp_path):

@@ -87,13 +87,11 @@ def test_refusals(text, message):
         parse(text, NAMES)
 
 
+TOKENS = [*"xt09()+-*/^,", "1e308", "exp(", "log(", "step(", "max(", "abs(", "sin("]
+
+
 @settings(max_examples=400)
-@given(
-    st.lists(
-        st.sampled_from([*"x t 0 9 1e308 ( ) + - * / ^ , exp( log( step( max( abs( sin(".split()]),
-        max_size=12,
-    )
-)
+@given(st.lists(st.sampled_from(TOKENS), max_size=12))
 def test_any_text_parses_or_is_refused(tokens):
     with suppress(InputError):
         assert isinstance(evaluate(parse(" ".join(tokens), NAMES).expression), float)
@@ -106,12 +104,7 @@ def test_equations():
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [
-        ("A <-> B", "each way"),
-        ("A = B", "one '->'"),
-        ("A -> b", "Did you mean 'B'"),
-        ("0.5 A ->", "1 to 9999"),
-    ],
+    [("A <-> B", "each way"), ("A = B", "one '->'"), ("A -> b", "Did you mean 'B'"), ("0.5 A ->", "1 to 9999")],
 )
 def test_bad_equations(text, message):
     with pytest.raises(InputError, match=message):

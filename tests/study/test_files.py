@@ -25,12 +25,7 @@ def test_a_file_saved_on_windows_reads_the_same(configs, tmp_path):
 
 
 def test_overrides(configs):
-    overrides = [
-        "design.cells=500",
-        "solver.engine=petsc",
-        'conditions."0.6".r2 = 0.002',
-        "design.times=[9, 3, 9]",
-    ]
+    overrides = ["design.cells=500", "solver.engine=petsc", 'conditions."0.6".r2 = 0.002', "design.times=[9, 3, 9]"]
     study = load_study(configs / "hog1_stl1.toml", overrides=overrides)
     assert (study.design.cells, study.design.times, study.solver.engine) == (500, (3, 9), "petsc")
     assert study.conditions["0.6"] == {"r2": 0.002}
@@ -43,10 +38,7 @@ def test_overrides(configs):
         ("design.cels=5", "design: unknown key 'cels'. Did you mean 'cells'"),
         ("design.cells=-5", "design.cells: should be greater than or equal to 1, got -5"),
         ("design.of_interest=['k13']", "design.of_interest: 'k13' has no prior"),
-        (
-            "parameters.k12.prior='lognorml'",
-            "parameters.k12: unknown prior 'lognorml'. Did you mean 'lognormal'",
-        ),
+        ("parameters.k12.prior='lognorml'", "parameters.k12: unknown prior 'lognorml'. Did you mean 'lognormal'"),
         ("parameters.k12.median=-1", "parameters.k12.median: should be greater than 0"),
         ("parameters.k12.value=-1", "parameters.k12: value is -1"),
         ("parameters.k12={prior='uniform', low=2, high=1}", "low \\(2\\) must be less than high"),

@@ -22,23 +22,17 @@ def test_priors_match_scipy(prior, law):
     assert prior.nominal == pytest.approx(law.median())
     differences = (scale(prior.at(scores + 1e-5)) - scale(prior.at(scores - 1e-5))) / 2e-5
     assert prior.slope(scores) == pytest.approx(differences, rel=1e-5)
-    assert prior.variance == pytest.approx(
-        scale(law.ppf((np.arange(200_000) + 0.5) / 200_000)).var(), rel=1e-3
-    )
+    assert prior.variance == pytest.approx(scale(law.ppf((np.arange(200_000) + 0.5) / 200_000)).var(), rel=1e-3)
 
 
 def test_gamma_reaches_far_into_its_upper_tail():
-    assert stats.gamma(2.5).logsf(Gamma(shape=2.5, scale=1).at(np.array([12.0]))) == pytest.approx(
-        stats.norm.logsf(12)
-    )
+    assert stats.gamma(2.5).logsf(Gamma(shape=2.5, scale=1).at(np.array([12.0]))) == pytest.approx(stats.norm.logsf(12))
 
 
 def test_samples_are_seeded_and_stratified():
     study = birth_death(design={"samples": 64, "seed": 3})
     assert np.array_equal(prior_samples(study), prior_samples(study))
-    assert not np.allclose(
-        prior_samples(study), prior_samples(birth_death(design={"samples": 64, "seed": 4}))
-    )
+    assert not np.allclose(prior_samples(study), prior_samples(birth_death(design={"samples": 64, "seed": 4})))
     cells = np.floor(64 * stats.norm.cdf(sobol_scores(study, 64)))
     assert (np.sort(cells, axis=0) == np.arange(64)[:, None]).all()
     assert np.array_equal(sobol_scores(study, 10), sobol_scores(study, 64)[:10])
