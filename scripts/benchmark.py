@@ -17,6 +17,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -110,10 +112,13 @@ def time_likelihood(case: Case) -> tuple[float, int]:
     return (time.process_time() - began) / len(theta) / len(study.conditions), 0
 
 
+def peak_memory() -> float:
+    """The most that this process has held, in MiB."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
 def _with_memory(function: Callable[..., tuple[float, int]], *arguments: Any) -> tuple[float, int, float]:
-    seconds, states = function(*arguments)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return seconds, states, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
+    return *function(*arguments), peak_memory()
 
 
 def alone(function: Callable[..., tuple[float, int]], *arguments: Any) -> tuple[float, int, float]:
@@ -132,17 +137,38 @@ def compare(name: str, case: Case) -> None:
         print(f"{name:22}{solver:10}{seconds:10.4f}{ratio:8.1f}x{states or '':>10}{memory:10.0f}", flush=True)
 
 
+def growth() -> None:
+    """The cost of a whole sweep when one of its sizes grows tenfold."""
+    series, many = Case("scripts/benchmarks/dose_series.toml", {}, ["design.samples=64"]), AWKWARD["twenty_unknowns"]
+    known = [f"parameters.{name}={prior.nominal}" for name, prior in list(load(many).unknowns.items())[2:]]
+    pairs = {
+        "samples": (series, [], ["design.samples=640"]),
+        "states": (series, [], ["parameters.kr.median=130"]),
+        "times": (series, [], [f"design.times={np.linspace(5, 160, 60).tolist()}"]),
+        "unknowns": (many, known, []),
+    }
+    for name, (case, *sizes) in pairs.items():
+        small, large = (alone(time_information, case, *overrides) for overrides in sizes)
+        factor = large[0] / small[0] * (10 if name == "samples" else 1)
+        print(f"10x the {name}: {factor:.1f}x the time, {large[1] / small[1]:.1f}x the states, {small[2]:.0f} to {large[2]:.0f} MiB")
+
+
 def main() -> None:
     cases = STANDARD | AWKWARD
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"by default all of: {', '.join(cases)}")
-    chosen = parser.parse_args().cases or list(cases)
+    parser.add_argument("--growth", action="store_true", help="instead, show the cost of ten times each size")
+    arguments = parser.parse_args()
+    chosen = arguments.cases or list(cases)
     if unknown := set(chosen) - set(cases):
         parser.error(f"unknown case: {', '.join(unknown)}")
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    if arguments.growth:
+        return growth()
     print(f"{'case':22}{'solver':10}{'seconds':>10}{'ratio':>9}{'states':>10}{'peak MiB':>10}")
     for name in chosen:
         compare(name, cases[name])
+    return None
 
 
 if __name__ == "__main__":

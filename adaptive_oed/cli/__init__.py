@@ -1,5 +1,6 @@
 """The `adaptive-oed` command. Nothing heavy is imported until the arguments are read."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -34,7 +35,12 @@ def _run(argv: Sequence[str] | None) -> int:
     arguments = build_parser().parse_args(argv)
     if (launched()[1] or 1) > 1 and not has_mpi():
         print("adaptive-oed: mpi4py is not installed, so rank 0 works alone", file=sys.stderr)
+    # Imports make many objects and no garbage; the collector would only walk them again and again.
+    gc.disable()
     from adaptive_oed.cli import commands
+
+    gc.freeze()
+    gc.enable()
 
     try:
         print(getattr(commands, arguments.run)(arguments))

@@ -12,7 +12,6 @@ from adaptive_oed.posterior.density import Density, Points
 from adaptive_oed.posterior.modes import climb
 from adaptive_oed.posterior.proposal import Mixture
 from adaptive_oed.posterior.result import Posterior, describe
-from adaptive_oed.posterior.sampler import sample
 from adaptive_oed.study import Study
 from adaptive_oed.study.sampling import Stream, natural_values, random_stream, require_unknowns, sobol_scores
 from hpc.ranks import Pool
@@ -35,6 +34,9 @@ class Modes(NamedTuple):
 
 def fit_posterior(study: Study, cells: Cells, pool: Pool, *, earlier: Posterior | None = None) -> Posterior:
     """Sample the posterior of all `cells` under the study's prior. `earlier` only adds a start to the search."""
+    # emcee takes most of a second to import, which commands that only read a posterior need not pay.
+    from adaptive_oed.posterior.sampler import sample
+
     require_unknowns(study)
     study.require_single_cells(snapshot.assay for snapshot in cells.snapshots)
     if not cells.total:

@@ -1,0 +1,70 @@
+"""Measures both levels of MPI. Run it under mpiexec.
+
+`samples` times sweeps on one rank and on all. `states` splits one sample of over five million states
+among all ranks and checks it against a closed form; compare its memory with that of `mpiexec -n 1`.
+"""
+
+import argparse
+import time
+
+import numpy as np
+from benchmark import STANDARD, load, peak_memory
+from check_errors import relative_error
+from mpi4py import MPI
+from scipy import stats
+
+import adaptive_oed as oed
+
+WORLD = MPI.COMM_WORLD
+JUMPS = 160.0
+
+
+def timed(study: oed.Study, comm: MPI.Comm) -> float:
+    began = time.perf_counter()
+    oed.fisher_information(study, comm=comm)
+    return time.perf_counter() - began
+
+
+def samples() -> None:
+    for name, count in (("hog1_stl1", 128), ("toggle", 128)):
+        timed(load(STANDARD[name], f"design.samples={8 * WORLD.size}"), WORLD)
+        study = load(STANDARD[name], f"design.samples={count * WORLD.size}")
+        together = timed(study, WORLD)
+        if WORLD.rank == 0:
+            alone = timed(study, MPI.COMM_SELF)
+            efficiency = alone / together / WORLD.size
+            print(f"{name}: {alone:.1f} s on 1 rank, {together:.1f} s on {WORLD.size}; efficiency {efficiency:.0%}")
+        waiting = WORLD.Ibarrier()
+        while not waiting.Test():
+            time.sleep(0.1)
+
+
+def states() -> None:
+    """Three species take steps up at unknown rates and down at a known one, so each is Skellam."""
+    reactions = [oed.Reaction(equation=f"-> {name}", rate=f"k{name}") for name in "ABC"]
+    reactions += [oed.Reaction(equation=f"{name} ->", propensity=JUMPS) for name in "ABC"]
+    study = oed.Study(
+        reactions=reactions,
+        species=dict.fromkeys("ABC", 1000),
+        parameters={f"k{name}": oed.LogNormal(median=JUMPS, sigma=0.1) for name in "ABC"},
+        assays={"all": oed.Assay(observe=["A", "B", "C"])},
+        design=oed.DesignSettings(times=[1]),
+        solver=oed.SolverSettings(engine="petsc", ranks_per_sample=WORLD.size, cache=False),
+    )
+    began, found = time.perf_counter(), oed.fisher_information(study, nominal=True)
+    seconds, memory = time.perf_counter() - began, WORLD.gather(peak_memory())
+    law = stats.skellam.pmf(np.arange(-200, 201), JUMPS, JUMPS)
+    exact = np.eye(3)[None] * np.sum((JUMPS * np.diff(law)) ** 2 / law[1:])
+    if WORLD.rank == 0:
+        print(
+            f"{found.attrs['states']:,} states, {found.attrs['states_per_rank']:,} on a rank; {seconds:.0f} s; "
+            f"error {relative_error(found['fim'].values[0, 0, 0], exact).item():.1e}; "
+            f"peak MiB by rank: {', '.join(f'{own:.0f}' for own in memory)}"
+        )
+
+
+if __name__ == "__main__":
+    levels = {"samples": samples, "states": states}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("level", choices=levels)
+    levels[parser.parse_args().level]()
