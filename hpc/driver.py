@@ -10,7 +10,7 @@ import numpy as np
 
 from hpc.errors import AccuracyError
 from hpc.methods import Trial
-from hpc.norms import Measure
+from hpc.norms import lasting_errors
 from hpc.pacing import Pacer
 from hpc.rates import Rates
 from hpc.snapshot import Snapshot
@@ -18,12 +18,8 @@ from hpc.stationary import settle
 from hpc.stops import SAME_TIME, Stop, find_stops
 from hpc.workspace import Workspace
 
-# While information fades, relative errors add up rather than die out, so each e-fold in a step counts
-# this much more, and as much again as the e-folds so far. No more of them than DEEPEST can matter.
-FADING, DEEPEST = 2.0, 1e6
-# Information that sets in as a high power of time is wrong by a fixed share in the first step, however
-# short. That is let pass if the step multiplies it this much, and spans this little of the way to a stop.
-ONSET_GROWTH, ONSET_STEP = 100.0, 1e-3
+# A step this short against the way to the next stop may see information set in.
+ONSET_STEP = 1e-3
 MOST_FAILURES = 24
 # An exact step may pass this many outputs, whose blocks may hold this many values in all.
 MOST_PASSED, MOST_PASSED_VALUES = 24, 2_000_000
@@ -78,13 +74,14 @@ class Driver:
                 self.size = trial.longest
                 continue
             found = work.measure(trial.block, trial.error)
-            errors = self._errors(found, size)
+            brief = size < ONSET_STEP * (self.stops[0].time - self.time)
+            errors = lasting_errors(*found[1:], work.held.trace, self.peak_trace, brief)
             error = float(errors.max()) / work.accuracy.step
-            change = 0.9 * (error + 1e-10) ** -0.25
+            change = 0.9 * (error + 1e-10) ** (-1 / trial.response)
             if not error <= 1:
-                self.size = size * (change if change > 0.1 else 0.1)
+                self.size = size * (change if change > 0.05 else 0.05)
             elif (loss := work.loss(found, size)) > 1:
-                self.pacer.widen(trial, found, size, failures)
+                self.pacer.widen(trial, found, size, loss, failures)
                 failures += 1
                 self.size = size / 2 if failures > 2 else self.size
             else:
@@ -96,15 +93,6 @@ class Driver:
                 self.size = min(size * change, max(size * work.method.growth, self.size), trial.longest)
                 return trial
         raise AccuracyError(f"no step from t = {self.time:.6g} meets the tolerance")
-
-    def _errors(self, found: Measure, size: float) -> np.ndarray:
-        """Each lane's local error, as it counts towards the results."""
-        fading = self.work.held.trace / found.trace
-        depth = np.log(np.clip(self.peak_trace / found.trace, 1, DEEPEST))
-        errors = found.error * (1 + (FADING + depth) * np.log(np.clip(fading, 1, DEEPEST)))
-        if size < ONSET_STEP * (self.stops[0].time - self.time):
-            return np.where(fading < 1 / ONSET_GROWTH, found.plain_error, errors)
-        return errors
 
     def _plan(self) -> tuple[float, np.ndarray]:
         """The end of the next step, and the fractions of it at which it passes outputs."""

@@ -1,5 +1,6 @@
 """Measures a block in the units that matter: probability, and share of the Fisher information."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,12 @@ from hpc.rates import Rates
 from hpc.simd import Width, fma, load, load_shared, magnitude, splat, store, width
 
 _TINY = 1e-300
+# While information fades, relative errors add up rather than die out, so each e-fold in a step counts
+# this much more, and as much again as the e-folds so far. No more fading than DEEPEST can matter.
+FADING, DEEPEST = 2.0, 1e6
+# Information that sets in as a high power of time is wrong by a fixed share in the first step, however
+# short. That is let pass in a brief step that multiplies it this much.
+ONSET_GROWTH = 100.0
 
 
 class Measure(NamedTuple):
@@ -65,6 +72,20 @@ def _totals(block: np.ndarray, error: np.ndarray, floor: float, lanes: Width) ->
     store(totals, (columns + 1) * size, plain)
     store(totals, (columns + 2) * size, weighted)
     return totals
+
+
+@kernel
+def lasting_errors(
+    trace: np.ndarray, error: np.ndarray, plain_error: np.ndarray, before: np.ndarray, peak: np.ndarray, brief: bool
+) -> np.ndarray:
+    """Each lane's local error as it counts towards results, given the trace `before` the step and its `peak`."""
+    lasting = np.empty(len(trace))
+    for lane in range(len(trace)):
+        fading, depth = before[lane] / trace[lane], peak[lane] / trace[lane]
+        folds, earlier = math.log(min(max(fading, 1), DEEPEST)), math.log(min(max(depth, 1), DEEPEST))
+        onset = brief and fading * ONSET_GROWTH < 1
+        lasting[lane] = plain_error[lane] if onset else error[lane] * (1 + (FADING + earlier) * folds)
+    return lasting
 
 
 def importance(

@@ -60,13 +60,15 @@ class Pacer:
             self._rebuild()
         return longest
 
-    def widen(self, trial: Trial, found: Measure, size: float, failures: int) -> None:
-        """Make room for a step that lost too much, after `failures` earlier tries."""
+    def widen(self, trial: Trial, found: Measure, size: float, loss: float, failures: int) -> None:
+        """Make room for a step that lost `loss` times its allowance, after `failures` earlier tries."""
         assert trial.block is not None
         work, self.pace = self.work, min(1.4 * self.pace, MOST_PACE)
         core = work.core(work.method.block, work.held, trial.rates, size)
         reached = work.core(trial.block, found, trial.rates, size, 0.1**failures)
-        work.projection.widen(core, reached, CHEAP_GAIN, 0.0 if self.costly else CHEAP_ROOM, failures)
+        # A tail falls by about one e-fold over that share of the width.
+        room = 0.0 if self.costly else CHEAP_ROOM * math.log(min(loss / WARNING_LOSS, 1e6))
+        work.projection.widen(core, reached, CHEAP_GAIN, room, failures)
         self._rebuild()
 
     def _rebuild(self) -> None:

@@ -20,14 +20,20 @@ class Rates(NamedTuple):
     weights: np.ndarray
     factors: np.ndarray
 
-    def equals(self, other: "Rates") -> bool:
-        """Whether both give one generator, on the same states."""
-        return all(a is b or a.tobytes() == b.tobytes() for a, b in zip(self, other, strict=True))
-
     def fastest(self, reactions: int, group: Group) -> float:
         """The fastest exit rate. Collective."""
         exits = np.einsum("skl,kl->sl", self.factors[:, :reactions], self.weights[:reactions, 0])
         return float(group.max(exits.max(initial=0)))
+
+
+def variation(rates: list[Rates]) -> float:
+    """The largest relative difference of any weight or factor between the first of `rates` and another."""
+    largest = 0.0
+    for other in rates[1:]:
+        for first, second in zip(rates[0], other, strict=True):
+            if first is not second:
+                largest = max(largest, _difference(first, second))
+    return largest
 
 
 class Laws:
@@ -85,6 +91,15 @@ class Laws:
             f"the law of reaction {reaction + 1} ({self.network.reactions[reaction]}) {found}. "
             "A law must be finite and not negative; max(0, ...) cuts it off at zero"
         )
+
+
+@kernel
+def _difference(first: np.ndarray, second: np.ndarray) -> float:
+    largest = 0.0
+    for a, b in zip(first.flat, second.flat):  # noqa: B905 (numba's zip has no `strict`)
+        if a != b:
+            largest = max(largest, abs(a - b) / max(abs(a), abs(b)))
+    return largest
 
 
 @kernel

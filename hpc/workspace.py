@@ -73,7 +73,7 @@ class Workspace:
         block = space.adopt(old, block)
         self.space, self.laws = space, self.laws_for(self.parameters)
         self.engine = self.plan.engine(space, len(self.parameters))
-        self.method = self.plan.method(self.engine, block, self.accuracy.precision)
+        self.method = self.plan.method(self.engine, block, self.accuracy)
         self.held = self.measure(block)
         self.most_states = max(self.most_states, space.total)
         self.most_local_states = max(self.most_local_states, int(np.diff(space.starts).max()))

@@ -97,6 +97,7 @@ def time_likelihood(case: Case) -> tuple[float, int]:
     from adaptive_oed import read_cells, simulate_cells
     from adaptive_oed.likelihood import Likelihood
     from adaptive_oed.model import Model
+    from adaptive_oed.model.sweep import costliest_first
     from adaptive_oed.study.sampling import prior_samples
     from hpc.ranks import Pool
 
@@ -106,9 +107,10 @@ def time_likelihood(case: Case) -> tuple[float, int]:
     ).to_frame()
     cells = read_cells(study, [simulate_cells(study, schedule.assign(cells=study.design.cells // len(schedule)))])
     likelihood, theta = Likelihood(Model(study, sensitivities=False), study, cells), prior_samples(study)
+    guide, times = Model(study, sensitivities=True), np.array(study.design.times)
     likelihood.evaluate(theta[:1], Pool())
     began = time.process_time()
-    likelihood.evaluate(theta, Pool())
+    likelihood.evaluate(theta[costliest_first(guide, theta, times, np.inf)], Pool())
     return (time.process_time() - began) / len(theta) / len(study.conditions), 0
 
 
@@ -150,7 +152,9 @@ def growth() -> None:
     for name, (case, *sizes) in pairs.items():
         small, large = (alone(time_information, case, *overrides) for overrides in sizes)
         factor = large[0] / small[0] * (10 if name == "samples" else 1)
-        print(f"10x the {name}: {factor:.1f}x the time, {large[1] / small[1]:.1f}x the states, {small[2]:.0f} to {large[2]:.0f} MiB")
+        print(
+            f"10x the {name}: {factor:.1f}x the time, {large[1] / small[1]:.1f}x the states, {small[2]:.0f} to {large[2]:.0f} MiB"
+        )
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from scipy import stats
 import adaptive_oed as oed
 
 WORLD = MPI.COMM_WORLD
-JUMPS = 160.0
+JUMPS = 200.0
 
 
 def timed(study: oed.Study, comm: MPI.Comm) -> float:
@@ -30,10 +30,14 @@ def samples() -> None:
         timed(load(STANDARD[name], f"design.samples={8 * WORLD.size}"), WORLD)
         study = load(STANDARD[name], f"design.samples={count * WORLD.size}")
         together = timed(study, WORLD)
+        # Cores share caches and memory, so even unrelated jobs slow one another down.
+        apart = WORLD.allreduce(timed(load(STANDARD[name], f"design.samples={count}"), MPI.COMM_SELF)) / WORLD.size
         if WORLD.rank == 0:
             alone = timed(study, MPI.COMM_SELF)
-            efficiency = alone / together / WORLD.size
-            print(f"{name}: {alone:.1f} s on 1 rank, {together:.1f} s on {WORLD.size}; efficiency {efficiency:.0%}")
+            print(
+                f"{name}: {alone:.1f} s on 1 rank, {together:.1f} s on {WORLD.size}; efficiency "
+                f"{alone / together / WORLD.size:.0%}; unrelated jobs side by side reach {alone / apart / WORLD.size:.0%}"
+            )
         waiting = WORLD.Ibarrier()
         while not waiting.Test():
             time.sleep(0.1)

@@ -8,6 +8,7 @@ from adaptive_oed.data import Cells
 from adaptive_oed.errors import InputError
 from adaptive_oed.likelihood import Likelihood, MeanMatch
 from adaptive_oed.model import Model
+from adaptive_oed.model.sweep import costliest_first
 from adaptive_oed.posterior.density import Density, Points
 from adaptive_oed.posterior.modes import climb
 from adaptive_oed.posterior.proposal import Mixture
@@ -68,6 +69,8 @@ def _find_modes(study: Study, cells: Cells, plain: Model, model: Model, pool: Po
     # The best of many prior samples, and some others, in case the best all lie on one hill.
     count = study.posterior.starts
     screened = sobol_scores(study, SCREENED_PER_START * count)
+    times = np.unique([snapshot.time for snapshot in cells.snapshots])
+    screened = screened[costliest_first(model.sparing(), natural_values(study, screened), times, pool.memory)]
     screen = Likelihood(plain.sparing(), study, cells, tolerance=ROUGHNESS * rough)
     values = Density(study, screen, pool)(screened)
     ranked = np.argsort(-values, kind="stable")[: max(np.isfinite(values).sum(), 1)]

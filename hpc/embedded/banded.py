@@ -31,6 +31,7 @@ class BandedStages:
         self.lower = aligned(states, band, lanes, fill=np.empty)
         self.upper = aligned(states + band, band + 1, lanes, fill=np.empty)
         self.padded[:, :band] = self.padded[:, -band:] = self.upper[:band] = 0
+        self.probability = aligned(states + 2 * band, 1, lanes)
         self.feeds = _list_feeds(*self.flows, network.sourced)
 
     def factorise(self, rates: Rates, scale: float) -> None:
@@ -42,7 +43,7 @@ class BandedStages:
 
     def solve(self, slot: int, slots: np.ndarray, coefficients: np.ndarray) -> None:
         arrays = (self.padded, slots, coefficients, self.lower, self.upper, *self.feeds, self.weights, self.factors)
-        _solve(*arrays, slot, self.lanes)
+        _solve(*arrays, self.padded[slot] if self.padded.shape[2] == 1 else self.probability, slot, self.lanes)
 
 
 @kernel
@@ -182,10 +183,14 @@ def _solve(
     feeds: np.ndarray,
     weights: np.ndarray,
     factors: np.ndarray,
+    probability: np.ndarray,
     slot: int,
     lanes: Width,
 ) -> None:
-    arrays, band = ((blocks, slots, coefficients, lower, upper, feed_starts, feeds, weights, factors), lower.shape[1])
+    arrays, band = (
+        (blocks, slots, coefficients, lower, upper, feed_starts, feeds, weights, factors, probability),
+        lower.shape[1],
+    )
     if band == 1:
         _substitute(arrays, slot, 1, lanes)
     elif band == 2:
@@ -200,28 +205,37 @@ def _solve(
 
 @inlined
 def _substitute(arrays: tuple[np.ndarray, ...], slot: int, band: int, lanes: Width) -> None:
-    """Solve for the probability first, since it feeds the sensitivities."""
-    blocks, slots, shares, lower, upper, feed_starts, feeds, weights, factors = arrays
+    """Solve for the probability first, since it feeds the sensitivities, and apart, where it stays in cache."""
+    blocks, slots, shares, lower, upper, feed_starts, feeds, weights, factors, p = arrays
     size, states = len(lanes), len(feed_starts) - 1
     stride = blocks.shape[2] * size
     base, mixture = slot * blocks.shape[1] * stride, _mixture(blocks, slots, shares)
-    for first, last in ((0, size), (size, stride)):
-        for state in range(states if first < last else 0):
-            row = (state + band) * stride
-            for place in range(row + first, row + last, size):
-                store(blocks, base + place, _mix(blocks, place, mixture, lanes))
-            for feed in range(at(feed_starts, state), at(feed_starts, state + 1) if first else 0):
-                source, term, column = (at(feeds, 3 * feed), at(feeds, 3 * feed + 1), at(feeds, 3 * feed + 2) * size)
-                flux = load_shared(factors, source * factors.shape[1] + term, lanes)
-                flux = flux * load(blocks, base + (source + band) * stride, lanes)
-                flux = flux * load(weights, term * stride + column, lanes)
-                sign, place = splat(-1.0 if source == state else 1.0, lanes), base + row + column
-                store(blocks, place, fma(flux, sign, load(blocks, place, lanes)))
-            row += base
-            _sweep(blocks, row + first, row + last, -stride, lower, state * band * size, band, False, lanes)
-        for state in range(states - 1 if first < last else -1, -1, -1):
-            row, entries = base + (state + band) * stride, ((state + band) * (band + 1) + 1) * size
-            _sweep(blocks, row + first, row + last, stride, upper, entries, band, True, lanes)
+    for state in range(states):
+        row = (state + band) * size
+        store(p, row, _mix(blocks, (state + band) * stride, mixture, lanes))
+        _sweep(p, row, row + size, -size, lower, state * band * size, band, False, lanes)
+    for state in range(states + band - 1, band - 1, -1):
+        _sweep(p, state * size, (state + 1) * size, size, upper, (state * (band + 1) + 1) * size, band, True, lanes)
+    if stride == size:
+        return
+
+    for state in range(states):
+        row = (state + band) * stride
+        store(blocks, base + row, load(p, (state + band) * size, lanes))
+        for place in range(row + size, row + stride, size):
+            store(blocks, base + place, _mix(blocks, place, mixture, lanes))
+        row += base
+        for feed in range(at(feed_starts, state), at(feed_starts, state + 1)):
+            source, term, column = at(feeds, 3 * feed), at(feeds, 3 * feed + 1), at(feeds, 3 * feed + 2) * size
+            flux = load_shared(factors, source * factors.shape[1] + term, lanes) * load(
+                p, (source + band) * size, lanes
+            )
+            rate = load(weights, term * stride + column, lanes) * splat(-1.0 if source == state else 1.0, lanes)
+            store(blocks, row + column, fma(flux, rate, load(blocks, row + column, lanes)))
+        _sweep(blocks, row + size, row + stride, -stride, lower, state * band * size, band, False, lanes)
+    for state in range(states + band - 1, band - 1, -1):
+        row = base + state * stride
+        _sweep(blocks, row + size, row + stride, stride, upper, (state * (band + 1) + 1) * size, band, True, lanes)
 
 
 @inlined

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from hpc.accuracy import Accuracy
 from hpc.engine import Engine
 from hpc.rates import Rates
 
@@ -20,6 +21,7 @@ class Trial(NamedTuple):
         rates: The generator at the end of the step.
         longest: The longest step worth trying next.
         passed: The blocks at the marks within the step.
+        response: The power of the step's length that the error follows, at the lengths taken in practice.
     """
 
     block: np.ndarray | None
@@ -27,6 +29,7 @@ class Trial(NamedTuple):
     rates: Rates
     longest: float = np.inf
     passed: Sequence[np.ndarray] = ()
+    response: float = 4.0
 
 
 class Method(Protocol):
@@ -39,7 +42,7 @@ class Method(Protocol):
     growth: float
     block: np.ndarray
 
-    def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None: ...
+    def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None: ...
 
     def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray) -> Trial:
         """Try a step; `rates_at` and `marks` are in fractions of it. Marks come only after a trial without error."""

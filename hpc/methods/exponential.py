@@ -9,10 +9,11 @@ import math
 
 import numpy as np
 
+from hpc.accuracy import Accuracy
 from hpc.engine import Engine
 from hpc.jit import kernel
 from hpc.methods import RatesAt, Trial
-from hpc.rates import Rates
+from hpc.rates import Rates, variation
 
 TERMS_AT_ONCE = 6
 # G is not normal, so terms can swell before they cancel. Steps aim at this size of the largest term.
@@ -33,8 +34,8 @@ class Exponential:
     first_reach = 5.0
     growth = 3.0
 
-    def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None:
-        self.series, self.block, self.precision = engine.series(), block, precision
+    def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None:
+        self.series, self.block, self.precision = engine.series(), block, accuracy.precision
         self.group = engine.space.group
         self.loaded: tuple[Rates, float] | None = None
 
@@ -48,7 +49,7 @@ class Exponential:
         rates, self.longest = rates_at(np.concatenate([_QUARTERS, marks])), np.inf
         end = rates[len(_QUARTERS) - 1]
         try:
-            if not self.group.max(any(not end.equals(other) for other in rates)):
+            if self.group.max(variation(rates)) <= self.precision:
                 *passed, self.result = self._exponential(end, size, np.append(marks, 1), self.block)
                 return Trial(self.result, None, end, self.longest, passed)
             if len(marks):

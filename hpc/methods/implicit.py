@@ -1,14 +1,15 @@
-"""An L-stable implicit Runge–Kutta method, for generators that are cheap to factorise.
+"""Implicit steps, for generators that are cheap to factorise. Steady rates take `hpc.methods.rational`.
 
-The tableau is ESDIRK4(3)6L[2]SA of Kennedy and Carpenter (2003): order 4, stage order 2,
+Changing rates take the L-stable Runge–Kutta tableau ESDIRK4(3)6L[2]SA of Kennedy and Carpenter (2003): order 4, stage order 2,
 an explicit first stage, and an embedded solution of order 3.
 """
 
 import numpy as np
 
+from hpc.accuracy import Accuracy
 from hpc.engine import Engine
-from hpc.methods import RatesAt, Trial
-from hpc.rates import Rates
+from hpc.methods import RatesAt, Trial, rational
+from hpc.rates import Rates, variation
 
 DIAGONAL = 1 / 4
 TABLEAU = np.array(
@@ -44,46 +45,59 @@ def _combinations() -> np.ndarray:
 
 
 _COMBINATIONS = _combinations()
-# The last stage and the next slope change places with y and its slope.
-_ACCEPTED = np.array([6, 8, 2, 3, 4, 5, 0, 7, 1])
+# The order of the slots once a step is accepted: its result, and any slope, take the place of y and y′.
+_AFTER_STAGES = np.array([6, 8, 2, 3, 4, 5, 0, 7, 1, 9])
+_AFTER_RATIONAL = np.array([1, 0, 2, 3, 4, 5, 6, 7, 8, 9])
+# Rates count as steady if they change by this share of the error allowed.
+STEADY = 0.01
+# The rational step's large coefficients magnify rounding, which hides smaller errors and losses than this.
+RATIONAL_FLOOR = 1e-9
 
 
 class Implicit:
     costly = False
-    first_reach = 10.0
-    growth = 5.0
+    first_reach = 100.0
+    growth = 8.0
 
-    def __init__(self, engine: Engine, block: np.ndarray, precision: float) -> None:
-        self.engine, self.group = engine, engine.space.group
-        self.stages = engine.stages(STAGES + 3)
+    def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None:
+        self.engine, self.group, self.accuracy = engine, engine.space.group, accuracy
+        self.stages = engine.stages(rational.SLOTS)
         # Where y, its slope, the five stages, the error and the next slope are kept.
-        self.slots = np.arange(STAGES + 3)
+        self.slots = np.arange(rational.SLOTS)
         self.block = self.stages.blocks[0]
         self.block[:] = block
         # The stored slope is y′ times this, or is stale where this is None.
         self.slope_scale: float | None = None
-        self.factorised: tuple[Rates, float] | None = None
+        self.outcome: tuple[np.ndarray, float | None]
 
     def restart(self) -> None:
         self.slope_scale = None
 
     def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray) -> Trial:
-        stages, slots = self.stages, self.slots
         rates = rates_at(NODES)
+        steady = self.group.max(variation(rates)) <= STEADY * self.accuracy.step
+        if steady and min(self.accuracy.step, self.accuracy.loss) >= RATIONAL_FLOOR:
+            self.stages.factorise(rates[1], size / rational.POLE)
+            rational.step(self.stages, self.slots)
+            self.slope_scale, self.outcome = None, (_AFTER_RATIONAL, None)
+            (result, error), response = self.slots[1:3], 1.7
+        else:
+            self._run_stages(rates, size)
+            self.outcome = _AFTER_STAGES, size
+            (result, error), response = self.slots[STAGES : STAGES + 2], 3.0
+        return Trial(self.stages.blocks[result], self.stages.blocks[error], rates[-1], response=response)
+
+    def _run_stages(self, rates: list[Rates], size: float) -> None:
+        stages, slots, rows = self.stages, self.slots, _COMBINATIONS.copy()
         if self.slope_scale is None:
-            stages.blocks[slots[1]] = self.engine.apply(rates[0], self.block)
-            self.slope_scale, self.factorised = 1.0, None
-        self.size, rows = size, _COMBINATIONS.copy()
+            stages.blocks[slots[1]], self.slope_scale = self.engine.apply(rates[0], self.block), 1.0
         rows[:, 1] *= size / self.slope_scale
         for stage in range(1, STAGES):
-            held = self.factorised
-            if not held or held[1] != size or self.group.max(not held[0].equals(rates[stage])):
-                stages.factorise(rates[stage], size * DIAGONAL)
-                self.factorised = rates[stage], size
+            stages.factorise(rates[stage], size * DIAGONAL)
             stages.solve(slots[stage + 1], slots, rows[stage - 1, : stage + 1])
-        stages.combine(slots[-2:], slots, rows[-2:])
-        return Trial(stages.blocks[slots[STAGES]], stages.blocks[slots[-2]], rates[-1])
+        stages.combine(slots[STAGES + 1 : STAGES + 3], slots, rows[-2:])
 
     def accept(self) -> None:
-        self.slots, self.slope_scale = self.slots[_ACCEPTED], self.size
+        order, self.slope_scale = self.outcome
+        self.slots = self.slots[order]
         self.block = self.stages.blocks[self.slots[0]]

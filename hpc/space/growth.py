@@ -31,7 +31,7 @@ _LOWEST, _HIGHEST = -80, 1
 
 def find_core(importance: np.ndarray, sliver: float, group: Group) -> np.ndarray:
     """Whether each state is needed, if states worth `sliver` in all may go. Collective."""
-    exponents = np.frexp(np.clip(importance, 2.0 ** (_LOWEST - 1), 2.0 ** (_HIGHEST - 1)))[1] - _LOWEST
+    exponents = np.frexp(np.minimum(importance, 2.0 ** (_HIGHEST - 1)) + 2.0 ** (_LOWEST - 1))[1] - _LOWEST
     shares = group.sum(np.bincount(exponents, importance, _HIGHEST - _LOWEST + 1))
     return exponents >= max(np.searchsorted(np.cumsum(shares), sliver), 1)
 
