@@ -28,4 +28,7 @@ def draw_cells(study: Study, schedule: pd.DataFrame, pool: Pool, *, seed: int) -
         readings = outcomes[random.choice(len(chances), cells, p=chances / chances.sum())]
         labels = pd.DataFrame({"condition": condition, "assay": assay, "time": time}, index=range(cells))
         parts.append(labels.join(pd.DataFrame(readings, columns=study.assays[assay].observe, dtype="Int64")))
-    return pd.concat(parts, ignore_index=True)
+    frame = pd.concat(parts, ignore_index=True)
+    # Without its own unit, a time would be read back in that of the laboratory's files.
+    converted = study.data.time_unit not in (None, study.time_unit)
+    return frame.rename(columns={"time": f"time ({study.time_unit})"}) if converted else frame

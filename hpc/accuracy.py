@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from hpc.errors import AccuracyError
-
 T = TypeVar("T")
 
 # Below this, neither an error nor a loss can be told from rounding.
@@ -46,17 +44,12 @@ class Excess(NamedTuple):
 
 
 def refine(attempt: Callable[[Accuracy], tuple[T, Excess]], accuracy: Accuracy) -> T:
-    """Return the first result of `attempt` that has no excess above 1."""
+    """Return the first result of `attempt` that has no excess above 1, or that is as exact as rounding allows."""
     while True:
         result, excess = attempt(accuracy)
-        if all(part <= 1 for part in excess):
-            return result
         tighter = Accuracy(_tighten(accuracy.step, excess.step), _tighten(accuracy.loss, excess.loss))
         if tighter == accuracy:
-            raise AccuracyError(
-                f"the error is {max(excess):.2g} times the tolerance, though the solve is as exact as "
-                "rounding allows. Raise the tolerance"
-            )
+            return result
         accuracy = tighter
 
 

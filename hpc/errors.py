@@ -10,7 +10,11 @@ class LawError(SolveError):
 
 
 class TooLargeError(SolveError):
-    """The state space passed its limit, or the memory at hand."""
+    """The state space passed a limit."""
+
+
+class MemoryLimitError(TooLargeError):
+    """The state space passed the memory of its group of ranks; a larger group may hold it."""
 
 
 class AccuracyError(SolveError):

@@ -11,6 +11,7 @@ from scipy.integrate import solve_ivp
 
 from hpc.errors import TooLargeError
 from hpc.network import Network
+from hpc.space.growth import Limit
 
 # A distribution takes about the root of this many steps to travel there, each over as many states.
 MOST_MOLECULES = 100_000_000
@@ -29,8 +30,7 @@ def check_growth(
     ends: np.ndarray,
     times: list[float],
     frozen_at: float | None,
-    most_states: int,
-    limit_name: str,
+    limit: Limit,
 ) -> None:
     """Raise if the states `ends` (2, species), followed through `times`, lead past a limit.
 
@@ -63,11 +63,10 @@ def check_growth(
         distances = np.abs(counts - network.start).max(axis=1)
         widths = np.maximum(_SPAN * np.sqrt(distances), 1)
         states = np.maximum(np.sort(widths)[:, -rank:].prod(axis=1), np.ptp(counts, axis=1).max(axis=1))
-        if path.status == 1 or states.max() > most_states:
-            moment = -1 if states.max() <= most_states else np.argmax(states > most_states)
+        crowded = states.max() > limit.states
+        if crowded or path.status == 1:
+            moment = np.argmax(states > limit.states) if crowded else -1
             species = np.argmax(distances[moment])
-            limit = f"{most_states:,} states set by {limit_name}" if moment >= 0 else f"{MOST_MOLECULES:,} molecules"
-            raise TooLargeError(
-                f"{network.species[species]} heads for {counts[moment, :, species].max():.2g} molecules by "
-                f"t = {path.t[moment]:.3g}, which passes the limit of {limit}"
-            )
+            count = counts[moment, :, species].max()
+            how = f"{network.species[species]} heads for {count:.2g} molecules by t = {path.t[moment]:.3g}"
+            raise limit.passed(how) if crowded else TooLargeError(f"{how}, the limit for any species")

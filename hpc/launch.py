@@ -23,6 +23,10 @@ def has_mpi() -> bool:
     return importlib.util.find_spec("mpi4py") is not None
 
 
+def has_petsc() -> bool:
+    return all(map(importlib.util.find_spec, ("petsc4py", "slepc4py")))
+
+
 def world() -> Any:
     """The world communicator, or None when this process runs alone."""
     size = launched()[1]

@@ -16,7 +16,7 @@ from hpc.norms import Measure, importance, measure
 from hpc.rates import Laws, Rates
 from hpc.snapshot import Snapshot
 from hpc.space import Lattice, StateSpace
-from hpc.space.growth import Core, Projection, find_core
+from hpc.space.growth import Core, Limit, Projection, find_core
 
 # Each step may lose its share of the horizon, and this much more, of `Accuracy.loss`.
 LOSS_PER_STEP = 0.02
@@ -51,22 +51,20 @@ class Workspace:
         self.most_states = self.most_local_states = 0
         self.forecast_at = FIRST_FORECAST
         self.space = StateSpace.at_start(plan.network, plan.lattice, parameters, group)
-        self.projection = Projection(self.space, *self._state_limit())
+        self.projection = Projection(self.space, self._state_limit())
         block = np.zeros((len(self.space), self.network.columns, len(parameters)))
         block[:, 0] = 1
         self._build(block)
 
-    def _state_limit(self) -> tuple[int, str]:
-        """The most states that the solve may hold, and what sets that limit."""
+    def _state_limit(self) -> Limit:
         columns, terms = self.network.columns, len(self.network.term_reactions)
         if self.plan.method is Implicit:
             floats = len(self.parameters) * (12 * columns + 4 * self.plan.band + terms)
         else:
             floats = 8 * (columns + 4)
         memory = self.group.memory * self.group.size
-        if (fitting := memory / (8 * floats + 80 * terms)) < self.plan.most_states:
-            return int(fitting), f"{memory / 2**30:.1f} GiB of memory"
-        return self.plan.most_states, "max_states"
+        fitting = memory / (8 * floats + 80 * terms)
+        return Limit(int(fitting), memory) if fitting < self.plan.most_states else Limit(self.plan.most_states)
 
     def _build(self, block: np.ndarray) -> None:
         space, old = self.projection.space, self.space
@@ -105,9 +103,9 @@ class Workspace:
             return
         from hpc.forecast import check_growth
 
-        self.forecast_at, limit = 8 * size, (projection.most_states, projection.limit_name)
+        self.forecast_at = 8 * size
         for lane in np.sort(np.unique(self.parameters, axis=0, return_index=True)[1]):
-            check_growth(self.network, self.parameters[[lane]], self._ends(lane), times(), frozen_at, *limit)
+            check_growth(self.network, self.parameters[[lane]], self._ends(lane), times(), frozen_at, projection.limit)
 
     def _ends(self, lane: int) -> np.ndarray:
         """Of the states that are not rare in `lane`, those with the fewest and the most molecules."""

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from studies import birth_death, birth_death_mean, make_study
 
-from adaptive_oed import InputError, simulate_cells, solve
+from adaptive_oed import InputError, read_cells, simulate_cells, solve
 
 
 def test_moments_and_distributions_without_unknowns(engine):
@@ -59,3 +59,9 @@ def test_the_relaxation_time_of_a_stationary_gene_is_its_slower_mode(engine):
     species = {"Off": 1, "On": 0, "A": 0}
     study = make_study(reactions, species, {"on": 1}, [0], start="stationary", conditions=conditions, engine=engine)
     np.testing.assert_allclose(solve(study)["relaxation_time"], [8, 2], rtol=1e-4)
+
+
+def test_simulated_cells_read_back_under_a_study_whose_files_have_another_unit():
+    study = birth_death(times=[10, 600], time_unit="s", data={"time_unit": "min", "columns": {"rna": "spots"}})
+    cells = simulate_cells(study, pd.DataFrame({"time": [10], "cells": [5]}))
+    assert read_cells(study, [cells]).summary()[["time", "cells"]].values.tolist() == [[10, 5]]

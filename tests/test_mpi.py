@@ -86,6 +86,19 @@ def test_states_split_over_ranks_match_a_closed_form(tmp_path, species, ranks):
 
 
 @pytest.mark.petsc
+def test_a_sample_too_large_for_one_ranks_memory_is_split(configs, tmp_path):
+    script = f"""
+        import psutil, hpc.ranks, adaptive_oed
+        hpc.ranks.MEMORY_SHARE = 2 * 2.5e6 / psutil.virtual_memory().available
+        adaptive_oed.fisher_information({str(configs / "toggle.toml")!r}, nominal=True, output={str(tmp_path / "F.nc")!r})
+    """
+    assert "split over 2 ranks" in run_python("-c", textwrap.dedent(script), ranks=2).stderr
+    split = xr.load_dataset(tmp_path / "F.nc")
+    assert split.attrs["engine"] == "petsc"
+    assert_information(split["fim"], fisher_information(configs / "toggle.toml", nominal=True)["fim"].values)
+
+
+@pytest.mark.petsc
 def test_a_group_solves_with_fewer_states_than_ranks(tmp_path):
     study = make_study(
         {"Off -> On": "k", "On -> Off": "3"}, {"Off": 1, "On": 0}, {"k": 1.0}, None, solver={"ranks_per_sample": 3}

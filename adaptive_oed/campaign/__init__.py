@@ -57,13 +57,11 @@ class Campaign:
             priors = {name: prior.model_copy(update={"value": None}) for name, prior in truth.unknowns.items()}
             blind = truth.with_parameters(priors)
             steps.create(campaign.directory, blind, None)
-            # The simulated cells are in the study's own names and units, whatever [data] says of real files.
-            plain = truth.model_copy(update={"data": type(truth.data)()})
             with campaign.directory.locked() as ledger:
                 for number in range(1, rounds + 1):
                     schedule = design_table(steps.design_round(campaign.directory, ledger, blind, pool))
                     frame = draw_cells(truth, schedule, pool, seed=number)
-                    delivery = Delivery(frame, "simulated.csv", read_cells(plain, [frame]))
+                    delivery = Delivery(frame, "simulated.csv", read_cells(blind, [frame]))
                     steps.ingest(campaign.directory, ledger, blind, [delivery], pool)
                     campaign._report(ledger, blind, {name: prior.nominal for name, prior in truth.unknowns.items()})
                     announce(f"Round {number} of {rounds}: designed, measured and fitted {len(frame):,} cells")

@@ -1,6 +1,5 @@
 """Reads measurement files as the study's `[data]` table describes them."""
 
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from adaptive_oed.data.cells import LABELS, Cells, combine
 from adaptive_oed.data.layouts import Layout, quantities
 from adaptive_oed.data.roles import Roles, matches
 from adaptive_oed.data.sheets import Sheet, TableSource, read_sheet
-from adaptive_oed.data.values import as_number, read_name
+from adaptive_oed.data.values import read_name
 from adaptive_oed.errors import InputError
 from adaptive_oed.study import DesignSettings, Study
 
@@ -52,34 +51,14 @@ def read_stored(study: Study, source: TableSource) -> Cells:
 
 
 def _layout(study: Study, sheet: Sheet, mapping: Mapping[str, str], given: Mapping[str, Any]) -> Layout:
-    # The headers that `simulate` writes. `[data]` describes the laboratory's files, not these.
-    headers = set(sheet.headers)
+    # The headers that `simulate` writes. `data.columns` describes the laboratory's files, not these.
+    headers = {"time" if matches("time", "time", header) else header for header in sheet.headers}
     if {"condition", "assay", "time"} < headers <= set(_roles(study)) and headers & set(quantities(study)):
-        roles = Roles.find(sheet, _roles(study), {})
-        return Layout(study, roles, given, _unit_under_own_headers(study, roles, mapping))
+        mapping = {}
     roles = Roles.find(sheet, _roles(study), mapping)
     for role in ROLES:
         roles.refuse_lookalike(role)
     return Layout(study, roles, given, study.data.time_unit)
-
-
-def _unit_under_own_headers(study: Study, roles: Roles, mapping: Mapping[str, str]) -> str | None:
-    """The study's (None), unless a laboratory has reused the headers for times in `data.time_unit`."""
-    stated = study.data.time_unit
-    factor = times.unit_factor(study, stated)
-    if factor == 1 or not matches("time", mapping.get("time", "time"), "time"):
-        return None
-    bare = [text for text in roles.column("time").texts if (as_number(text) or 0) > 0]
-    as_written = [float(as_number(text) or 0) for text in bare]
-    if not math.isclose(times.suspected_factor(study, as_written) or 1, factor):
-        return None
-    if {times.read_time(study, stated, text) for text in bare} <= set(study.design.times or ()):
-        return stated
-    raise InputError(
-        f"{roles.sheet.origin}, column 'time': the headers are those of a simulated file, in "
-        f"{study.time_unit!r}, but the times look like data.time_unit, {stated!r}. "
-        f"Rename the column 'time ({stated})' or 'time ({study.time_unit})'"
-    )
 
 
 def _roles(study: Study) -> list[str]:

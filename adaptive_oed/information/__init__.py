@@ -8,16 +8,39 @@ from adaptive_oed.information.cache import SweepCache
 from adaptive_oed.information.fisher import Fisher, FisherSweep
 from adaptive_oed.model import Model
 from adaptive_oed.model.sweep import Batch, costliest_first, form_batches
-from adaptive_oed.progress import progress
+from adaptive_oed.progress import announce, progress
 from adaptive_oed.storage import provenance
 from adaptive_oed.study import Study
+from hpc.errors import MemoryLimitError
+from hpc.launch import has_petsc
 from hpc.ranks import Pool
 
 DIMENSIONS = ("sample", "condition", "assay", "time", "parameter", "parameter2")
 
 
 def compute_information(study: Study, theta: np.ndarray, times: np.ndarray, pool: Pool) -> xr.Dataset:
-    """The information per cell at the sorted `times`, for each row of `theta` (natural units)."""
+    """The information per cell at the sorted `times`, for each row of `theta` (natural units).
+
+    Unless the study sets `ranks_per_sample`, that doubles whenever a sample needs more memory.
+    """
+    chosen = study
+    while True:
+        try:
+            return _sweep(chosen, theta, times, pool)
+        except MemoryLimitError:
+            ranks = 2 * (chosen.solver.ranks_per_sample or 1)
+            if (
+                study.solver.ranks_per_sample
+                or study.solver.engine == "embedded"
+                or ranks > pool.size
+                or not has_petsc()
+            ):
+                raise
+        announce(f"A sample needs more memory, so each is now split over {ranks} ranks")
+        chosen = study.model_copy(update={"solver": study.solver.model_copy(update={"ranks_per_sample": ranks})})
+
+
+def _sweep(study: Study, theta: np.ndarray, times: np.ndarray, pool: Pool) -> xr.Dataset:
     names = list(study.unknowns)
     shape = len(theta), len(study.conditions), len(study.assays), len(times), len(names), len(names)
     # Each batch's result, the whole array, and the design's working copy are all held at once.
@@ -52,6 +75,11 @@ def compute_information(study: Study, theta: np.ndarray, times: np.ndarray, pool
                 missing.append(batch)
         FisherSweep(model, times, study.solver.tolerance).run(pool, missing, finish)
     cache.trim()
+    if doubtful := np.count_nonzero(~(error <= study.solver.tolerance)):
+        announce(
+            f"{doubtful} of {error.size} matrices are so small that rounding may put them off by more than the "
+            f"tolerance (up to {error.max():.1g}). See error_estimate in the result"
+        )
 
     return xr.Dataset(
         {

@@ -10,10 +10,11 @@ The next margin is deep only there.
 import math
 from functools import cache, cached_property
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from hpc.errors import TooLargeError
+from hpc.errors import MemoryLimitError, TooLargeError
 from hpc.group import Group
 from hpc.space.lattice import unpack
 from hpc.space.search import extent
@@ -36,6 +37,18 @@ def find_core(importance: np.ndarray, sliver: float, group: Group) -> np.ndarray
     return exponents >= max(np.searchsorted(np.cumsum(shares), sliver), 1)
 
 
+class Limit(NamedTuple):
+    """The most states that a solve may hold, and the bytes of `memory` that set that number, if they do."""
+
+    states: int
+    memory: float | None = None
+
+    def passed(self, how: str) -> TooLargeError:
+        source = "max_states" if self.memory is None else f"{self.memory / 2**30:.2g} GiB of memory"
+        kind = TooLargeError if self.memory is None else MemoryLimitError
+        return kind(f"the state space passes {self.states:,} states, the limit set by {source}, as {how}")
+
+
 class Core:
     """The states of `space` that matter, as the mask `chosen`. Construction is collective."""
 
@@ -56,9 +69,9 @@ class Core:
 class Projection:
     """The current state space of a solve, with what is needed to choose the next. Calls are collective."""
 
-    def __init__(self, start: StateSpace, most_states: int, limit_name: str) -> None:
-        """`start` holds only the starting state. `limit_name` says what sets `most_states`."""
-        self.most_states, self.limit_name, self.space = most_states, limit_name, start
+    def __init__(self, start: StateSpace, limit: Limit) -> None:
+        """`start` holds only the starting state."""
+        self.limit, self.space = limit, start
         self._move_to(start.first_states(FIRST_STATES), Core(start, np.ones(len(start), bool)))
 
     def outgrows(self, core: Core, gain: float) -> bool:
@@ -91,15 +104,15 @@ class Projection:
             travel = np.nan_to_num(heights - space.heights(self.outline, normals), nan=0, posinf=0).clip(0)
             strides = np.abs(normals @ space.network.changes.T).max(axis=1)
             fence = Fence(normals, heights + gain * travel + (spare + 1e-9) * strides)
-        return space.surroundings(core.chosen, core.rim, depths, self.most_states, fence)
+        return space.surroundings(core.chosen, core.rim, depths, self.limit.states, fence)
 
     def _move_to(self, keys: np.ndarray, core: Core) -> None:
         old, group = self.space, self.space.group
         self.outline, self.core_size = core.outline, core.size
-        if group.size == 1 and len(keys) > self.most_states:
+        if group.size == 1 and len(keys) > self.limit.states:
             raise self._too_large(unpack(keys[:: len(keys) // 10_000 + 1], *old.lattice[:2]))
         self.space = space = old.with_keys(keys)
-        if space.total > self.most_states:
+        if space.total > self.limit.states:
             raise self._too_large(space.counts)
         lowest, self.highest = group.max(extent(space.counts))
         space.lattice.check(space.network, self.highest)
@@ -109,10 +122,7 @@ class Projection:
     def _too_large(self, counts: np.ndarray) -> TooLargeError:
         lowest, highest = self.space.group.max(extent(counts))
         species = np.argmax(highest + lowest)
-        return TooLargeError(
-            f"the state space passes {self.most_states:,} states, the limit set by {self.limit_name}, "
-            f"as {self.space.network.species[species]} spreads to {highest[species]:,} molecules"
-        )
+        return self.limit.passed(f"{self.space.network.species[species]} spreads to {highest[species]:,} molecules")
 
 
 def _normals(widths: np.ndarray) -> np.ndarray:

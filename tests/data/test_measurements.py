@@ -179,7 +179,7 @@ def test_the_assay_is_inferred_only_if_one_is_possible(two_assays, save):
     ],
 )
 def test_simulated_files_ignore_the_data_table(make_study, save, listed, data):
-    path = save("condition,assay,time,rna\n0.2,fish,60.0,4\n0.2,fish,600.0,5\n")
+    path = save("condition,assay,time (s),rna\n0.2,fish,60.0,4\n0.2,fish,600.0,5\n")
     assert listed(read_cells(make_study(data=data), [path])) == {("0.2", 60): {4: 1}, ("0.2", 600): {5: 1}}
 
 

@@ -77,8 +77,8 @@ def test_cheap_samples_do_not_share_the_space_of_costly_ones(configs):
         ({"-> A": {"propensity": "k / abs(A - 3)"}}, "is inf .* where A = 3"),
         ({"-> A": "sqrt(k - 2)"}, "is nan"),
         ({"-> A": "step(A - k)"}, "'k' is inside a step"),
-        ({"A -> 2 A": "20 * k"}, "A heads for .* limit"),
-        ({"-> A": "k", "2 A -> 3 A": "1"}, "A heads for .* limit"),
+        ({"A -> 2 A": "20 * k"}, "A heads for .* molecules"),
+        ({"-> A": "k", "2 A -> 3 A": "1"}, "A heads for .* molecules"),
     ],
 )
 def test_laws_that_are_no_rates_and_models_that_explode_are_refused(engine, reactions, message):

@@ -1,0 +1,74 @@
+"""The examples that the manual shows must run."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from studies import run_python
+
+from adaptive_oed import Campaign, design_experiment, design_table
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A directory in which the manual's paths and commands work."""
+    (tmp_path / "configs").symlink_to(ROOT / "configs")
+    return tmp_path
+
+
+def run_shell(block, directory):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(
+        ["bash", "-ec", block.replace("scripts/run ", "")], cwd=directory, env=environment, check=True, timeout=400
+    )
+
+
+@pytest.mark.parametrize(
+    ("page", "shown"), [("README.md", "gamma"), ("docs/data-files.md", "mean rna"), ("docs/design.md", "1800")]
+)
+def test_python_examples(checkout, page, shown):
+    done = run_python("-c", "\n".join(blocks(page, "python")), cwd=checkout)
+    assert shown in done.stdout, done.stderr
+
+
+def test_the_example_study(tmp_path):
+    (tmp_path / "s.toml").write_text(blocks("docs/study-file.md", "toml")[0])
+    assert design_table(design_experiment(tmp_path / "s.toml"))["cells"].sum() == 1000
+
+
+@pytest.mark.mpi
+def test_the_readmes_campaign(checkout):
+    run_shell(blocks("README.md", "sh")[1], checkout)
+    assert Campaign(checkout / "yeast").status()["cells"] == 500
+
+
+@pytest.mark.mpi
+@pytest.mark.petsc
+def test_petsc_options_reach_the_solver(checkout, capfd):
+    run_shell(
+        blocks("docs/clusters.md", "sh")[0].replace("-oed_pc_type", "-oed_ksp_view_pre :view.txt -oed_pc_type"),
+        checkout,
+    )
+    assert "type: gmres" in (checkout / "view.txt").read_text()
+    assert "Wrote F.nc" in capfd.readouterr().out
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]:
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+            headings = re.findall(
+                r"^#+ (.*)", (page.parent / (target or page.name)).read_text(encoding="utf-8"), re.MULTILINE
+            )
+            assert anchor in [
+                "",
+                *(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings),
+            ], (page, anchor)
