@@ -153,7 +153,8 @@ def growth() -> None:
         small, large = (alone(time_information, case, *overrides) for overrides in sizes)
         factor = large[0] / small[0] * (10 if name == "samples" else 1)
         print(
-            f"10x the {name}: {factor:.1f}x the time, {large[1] / small[1]:.1f}x the states, {small[2]:.0f} to {large[2]:.0f} MiB"
+            f"10x the {name}: {factor:.1f}x the time, {large[1] / small[1]:.1f}x the states, "
+            f"{small[2]:.0f} to {large[2]:.0f} MiB"
         )
 
 

@@ -36,7 +36,7 @@ def samples() -> None:
             alone = timed(study, MPI.COMM_SELF)
             print(
                 f"{name}: {alone:.1f} s on 1 rank, {together:.1f} s on {WORLD.size}; efficiency "
-                f"{alone / together / WORLD.size:.0%}; unrelated jobs side by side reach {alone / apart / WORLD.size:.0%}"
+                f"{alone / together / WORLD.size:.0%}; unrelated jobs reach {alone / apart / WORLD.size:.0%}"
             )
         waiting = WORLD.Ibarrier()
         while not waiting.Test():

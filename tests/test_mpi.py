@@ -90,9 +90,9 @@ def test_a_sample_too_large_for_one_ranks_memory_is_split(configs, tmp_path):
     script = f"""
         import psutil, hpc.ranks, adaptive_oed
         hpc.ranks.MEMORY_SHARE = 2 * 2.5e6 / psutil.virtual_memory().available
-        adaptive_oed.fisher_information({str(configs / "toggle.toml")!r}, nominal=True, output={str(tmp_path / "F.nc")!r})
+        adaptive_oed.fisher_information({str(configs / "toggle.toml")!r}, nominal=True, output="F.nc")
     """
-    assert "split over 2 ranks" in run_python("-c", textwrap.dedent(script), ranks=2).stderr
+    assert "split over 2 ranks" in run_python("-c", textwrap.dedent(script), ranks=2, cwd=tmp_path).stderr
     split = xr.load_dataset(tmp_path / "F.nc")
     assert split.attrs["engine"] == "petsc"
     assert_information(split["fim"], fisher_information(configs / "toggle.toml", nominal=True)["fim"].values)

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
-from io import StringIO
+from io import StringIO, TextIOWrapper
 
 from adaptive_oed.cli.arguments import build_parser
 from adaptive_oed.errors import InputError
@@ -18,6 +18,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Under MPI only rank 0 speaks."""
     # Ranks fill the cores, and the matrices are too small for threads. BLAS reads this as it loads.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if isinstance(sys.stdout, TextIOWrapper):
+        # Batch jobs often run in an ASCII locale, and users' names need not be ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if launched()[0] == 0:
         return _run(argv)
     if has_mpi():

@@ -111,7 +111,7 @@ class _Parser:
 
     def expect(self, symbol: str) -> None:
         if not self.accept(symbol):
-            raise self.error(f"expected {symbol!r}")
+            raise self.error(f"expected {symbol!r}" + (f", got {self.token[0]!r}" if self.token else ""))
 
     def checked(self, expression: sympy.Expr) -> sympy.Expr:
         """Refuse a constant that no float holds, before sympy spends unbounded time on it."""
@@ -177,10 +177,10 @@ class _Parser:
         while self.accept(","):
             arguments.append(self.sum())
             self.count(0, len(arguments) - 1)
+        self.expect(")")
         if (function in _UNARY) != (len(arguments) == 1):
             wanted = "one argument" if function in _UNARY else "two or more arguments"
             raise self.error(f"{function} takes {wanted}, got {len(arguments)}")
-        self.expect(")")
         if function in _UNARY:
             return self.checked(_UNARY[function](*arguments))
         return reduce(_VARIADIC[function], arguments)

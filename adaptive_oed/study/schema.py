@@ -25,7 +25,7 @@ def _read_parameter(given: Any) -> float | Prior:
         return _NUMBER.validate_python(given)
     if "prior" not in given:
         raise ValueError(f"an unknown parameter needs the key 'prior', one of: {', '.join(PRIORS)}")
-    if (kind := str(given["prior"])) not in PRIORS:
+    if (kind := str(given["prior"]).lower()) not in PRIORS:
         raise ValueError(f"unknown prior {kind!r}. {suggest(kind, PRIORS)}")
     return PRIORS[kind].model_validate(given)
 

@@ -1,6 +1,6 @@
 """What every table of a study file has in common."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -15,14 +15,22 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class Table(BaseModel):
-    """An immutable table that refuses keys it does not know."""
+    """An immutable table that refuses keys it does not know, and takes choices in any letter case."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+    def _check_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
-        return given
+        return {key: _as_spelt(cls.model_fields[key].annotation, value) for key, value in given.items()}
+
+
+def _as_spelt(annotation: Any, value: Any) -> Any:
+    """The choice of a `Literal` that `value` names in any letter case, or else `value`."""
+    choices = get_args(annotation) if get_origin(annotation) is Literal else ()
+    return next((choice for choice in choices if choice.lower() == str(value).lower()), value)

@@ -1,7 +1,7 @@
 """Implicit steps, for generators that are cheap to factorise. Steady rates take `hpc.methods.rational`.
 
-Changing rates take the L-stable Runge–Kutta tableau ESDIRK4(3)6L[2]SA of Kennedy and Carpenter (2003): order 4, stage order 2,
-an explicit first stage, and an embedded solution of order 3.
+Changing rates take the L-stable Runge–Kutta tableau ESDIRK4(3)6L[2]SA of Kennedy and Carpenter (2003):
+order 4, stage order 2, an explicit first stage, and an embedded solution of order 3.
 """
 
 import numpy as np

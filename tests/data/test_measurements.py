@@ -187,5 +187,5 @@ def test_the_products_headers_may_hold_times_in_the_stated_unit(make_study, save
     path = save("condition,assay,time,rna\n0.2,fish,1,4\n0.2,fish,10,5\n")
     cells = read_cells(make_study(data={"time_unit": "min"}), [path])
     assert listed(cells) == {("0.2", 60): {4: 1}, ("0.2", 600): {5: 1}}
-    with pytest.raises(InputError, match=r"Rename the column 'time \(min\)' or 'time \(s\)'"):
-        read_cells(make_study(data={"time_unit": "min"}), [save(path.read_text().replace("10", "7"))])
+    unplanned = read_cells(make_study(data={"time_unit": "min"}), [save(path.read_text().replace("10", "7"))])
+    assert listed(unplanned) == {("0.2", 60): {4: 1}, ("0.2", 420): {5: 1}}

@@ -18,8 +18,8 @@ def test_the_reference_studies_are_the_examples(configs, shared):
         assert load_study(path) == load_study(configs / path.name)
 
 
-def test_a_file_saved_on_windows_reads_the_same(configs, tmp_path):
-    text = (configs / "toggle.toml").read_text()
+def test_a_file_saved_on_windows_in_another_letter_case_reads_the_same(configs, tmp_path):
+    text = (configs / "toggle.toml").read_text().replace("lognormal", "LogNormal") + 'criterion = "d"\n'
     (tmp_path / "s.toml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     assert load_study(tmp_path / "s.toml") == load_study(configs / "toggle.toml")
 
