@@ -33,7 +33,7 @@ class Accuracy:
     @property
     def precision(self) -> float:
         """Where series are cut off."""
-        return max(self.loss * 1e-6, 1e-14)
+        return max(self.loss * 1e-5, 1e-14)
 
 
 class Excess(NamedTuple):

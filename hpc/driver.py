@@ -90,7 +90,9 @@ class Driver:
                 self.pacer.record(trial.rates, loss)
                 self.peak_trace = np.maximum(self.peak_trace, found.trace)
                 self.step_error = np.maximum(self.step_error, errors)
-                self.size = min(size * change, max(size * work.method.growth, self.size), trial.longest)
+                # A step cut short by a stop, and far within the tolerance, says nothing against longer ones.
+                wanted = size * change if change < work.method.growth else max(size * work.method.growth, self.size)
+                self.size = min(wanted, trial.longest)
                 return trial
         raise AccuracyError(f"no step from t = {self.time:.6g} meets the tolerance")
 

@@ -76,6 +76,17 @@ def at(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def opaque(_: Any, index: Any) -> Any:
+    """`index`, hidden from LLVM, which then does not unroll a loop that counts by it. That pays for few trips."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = arguments[0].type
+        return builder.asm(ir.FunctionType(kind, [kind]), "", "=r,0", arguments, side_effect=False)
+
+    return index(index), generate
+
+
+@intrinsic
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """The vector that starts at `array.flat[index]`."""
 

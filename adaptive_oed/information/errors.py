@@ -14,7 +14,7 @@ NEGLIGIBLE = 1e-6
 # Under this share of what seeing every species would tell, an assay sees nothing but rounding.
 INVISIBLE = 1e-9
 # Steps are controlled on all species. An assay that sees a part r of their information feels their
-# errors up to 1/r times as much, though not noticeably while r is above a third.
+# errors up to 1/r times as much, though not noticeably while r is above a fifth.
 MOST_FELT = 1e4
 
 
@@ -59,4 +59,4 @@ def estimate_errors(evidence: Evidence, times: np.ndarray) -> tuple[np.ndarray, 
     alone = np.where(sizes > least, carried.sum(axis=-1) / peaks, 0)
 
     seen = np.maximum(np.einsum("...ii", fim), least) / trace
-    return np.maximum(landed, alone), step_error * np.clip(1 / seen - 2, 1, MOST_FELT)
+    return np.maximum(landed, alone), step_error * np.clip(1 / seen - 4, 1, MOST_FELT)

@@ -4,18 +4,15 @@ Sensitivities go in panels of up to eight. Each panel carries its own copy of th
 runs alone and stays in cache.
 """
 
-from typing import Any
-
 import numpy as np
 
 from hpc.embedded.flows import Flows
 from hpc.jit import inlined, kernel
 from hpc.network import Network
 from hpc.rates import Rates
-from hpc.simd import Width, aligned, at, fma, load, splat, store, width
+from hpc.simd import Width, aligned, at, fma, load, opaque, splat, store, width
 
 _PREVIOUS, _CURRENT, _SUMS = range(3)
-_OPEN, _STEP, _ADD = range(3)
 _SCALAR = width(1)
 _LEAST_LAG = 128
 
@@ -142,8 +139,8 @@ def _assemble_drains(factors: np.ndarray, weights: np.ndarray, scale: float, dra
 
 @kernel
 def _begin(block: np.ndarray, first: int, used: int, shares: np.ndarray, p: np.ndarray, s: np.ndarray) -> None:
-    for slot in range(_CURRENT, len(p)):
-        share = 1.0 if slot == _CURRENT else shares[slot - _SUMS]
+    for slot in range(len(p)):
+        share = shares[slot - _SUMS] if slot >= _SUMS else 1.0 * (slot == _CURRENT)
         for state in range(len(block)):
             p[slot, state] = share * block[state, 0, 0]
             for lane in range(s.shape[2] if used else 0):
@@ -175,19 +172,20 @@ def _extend(
     The products run together as a wave, each `lag` states behind the last, so that they share the cache.
     """
     states, terms = p.shape[1], coefficients.shape[1]
-    sum_p, sum_s = p[_SUMS:], s[_SUMS:]
     for front in range(0, states + (terms - 1) * lag, lag):
         for k in range(terms):
-            rows = max(front - k * lag, 0), min(front - (k - 1) * lag, states)
-            old, new = k % 2, 1 - k % 2
-            vectors = p[old], p[new], sum_p, s[old], s[new], sum_s
-            # Three terms are at hand in each product, so only every third one touches the sums.
-            mode = _OPEN if opening and k == 0 else _ADD if k % 3 == 2 else _STEP
-            shares = coefficients[:, max(k - 2, 0) :]
+            first, last = max(front - k * lag, 0), min(front - (k - 1) * lag, states)
+            old, new, halved = k % 2, 1 - k % 2, opening and k == 0
+            vectors = p[old], p[new], s[old], s[new]
             if sensitive:
-                _multiply(matrix, vectors, rows, mode, shares, True, lanes)
+                _multiply(matrix, vectors, first, last, halved, True, lanes)
             else:
-                _multiply(matrix, vectors, rows, mode, shares, False, lanes)
+                _multiply(matrix, vectors, first, last, halved, False, lanes)
+            # Two terms are at hand after every second product.
+            for own in range(len(coefficients) if k % 2 else 0):
+                shares = coefficients[own, k - 1], coefficients[own, k]
+                _add_terms(p, _SUMS + own, first, last, shares, _SCALAR)
+                _add_terms(s, _SUMS + own, first, last if sensitive else first, shares, lanes)
     norm = 0.0
     for state in range(states):
         norm += abs(p[_CURRENT, state])
@@ -195,26 +193,39 @@ def _extend(
 
 
 @inlined
+def _add_terms(
+    vectors: np.ndarray, slot: int, first: int, last: int, shares: tuple[float, float], lanes: Width
+) -> None:
+    span = vectors.shape[1] * len(lanes)
+    for place in range(first * len(lanes), last * len(lanes), len(lanes)):
+        total = load(vectors, slot * span + place, lanes)
+        total = fma(splat(shares[0], lanes), load(vectors, _PREVIOUS * span + place, lanes), total)
+        total = fma(splat(shares[1], lanes), load(vectors, _CURRENT * span + place, lanes), total)
+        store(vectors, slot * span + place, total)
+
+
+@inlined
 def _multiply(
     matrix: tuple[np.ndarray, ...],
     vectors: tuple[np.ndarray, ...],
-    rows: tuple[int, int],
-    mode: int,
-    shares: np.ndarray,
+    first: int,
+    last: int,
+    halved: bool,
     sensitive: bool,
     lanes: Width,
 ) -> None:
+    """old = 2X·current − old for the states from `first` to `last`, or half that."""
     starts, sources, terms, values, diagonal, ratios, drains = matrix
-    old_p, p, sum_p, old_s, s, sum_s = vectors
-    size = len(lanes)
-    for state in range(*rows):
+    old_p, p, old_s, s = vectors
+    size, scale = len(lanes), 0.5 if halved else 1.0
+    for state in range(first, last):
         own, place = at(p, state), state * size
-        new_p = at(diagonal, state) * own
+        new_p = at(diagonal, state) * own - at(old_p, state)
         moved = fed = splat(0.0, lanes)
         if sensitive:
             moved = splat(at(diagonal, state), lanes) * load(s, place, lanes)
-            fed = splat(own, lanes) * load(drains, place, lanes)
-        entry, laws, end = (np.int64(at(starts, 2 * state)), at(starts, 2 * state + 1), at(starts, 2 * state + 2))
+            fed = splat(own, lanes) * load(drains, place, lanes) - load(old_s, place, lanes)
+        entry, laws, end = np.int64(at(starts, 2 * state)), at(starts, 2 * state + 1), at(starts, 2 * state + 2)
         while entry < laws:
             source, value = np.int64(at(sources, entry)), at(values, entry)
             flux = value * at(p, source)
@@ -222,34 +233,11 @@ def _multiply(
             if sensitive:
                 moved = fma(splat(value, lanes), load(s, source * size, lanes), moved)
                 fed = fma(splat(flux, lanes), load(ratios, np.int64(at(terms, entry)) * size, lanes), fed)
-            entry += 1
+            entry = opaque(entry + 1)
         while sensitive and entry < end:
             flux = at(values, entry) * at(p, at(sources, entry))
             fed = fma(splat(flux, lanes), load(ratios, np.int64(at(terms, entry)) * size, lanes), fed)
-            entry += 1
-        _recur(old_p, p, sum_p, state, splat(new_p, _SCALAR), mode, shares, _SCALAR)
+            entry = opaque(entry + 1)
+        store(old_p, state, splat(scale * new_p, _SCALAR))
         if sensitive:
-            _recur(old_s, s, sum_s, place, moved + fed, mode, shares, lanes)
-
-
-@inlined
-def _recur(
-    old: np.ndarray,
-    current: np.ndarray,
-    sums: np.ndarray,
-    place: int,
-    product: Any,
-    mode: int,
-    shares: np.ndarray,
-    lanes: Width,
-) -> None:
-    if mode == _OPEN:
-        store(old, place, splat(0.5, lanes) * product)
-        return
-    oldest = load(old, place, lanes)
-    store(old, place, product - oldest)
-    for own in range(len(shares) if mode == _ADD else 0):
-        slot = own * old.size + place
-        added = fma(splat(shares[own, 0], lanes), oldest, load(sums, slot, lanes))
-        added = fma(splat(shares[own, 1], lanes), load(current, place, lanes), added)
-        store(sums, slot, fma(splat(shares[own, 2], lanes), product - oldest, added))
+            store(old_s, place, splat(scale, lanes) * (moved + fed))

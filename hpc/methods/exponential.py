@@ -16,9 +16,11 @@ from hpc.methods import RatesAt, Trial
 from hpc.rates import Rates, variation
 
 TERMS_AT_ONCE = 6
-# G is not normal, so terms can swell before they cancel. Steps aim at this size of the largest term.
-AIMED_HUMP = 1e3
-SURE_REACH = 20.0
+# G is not normal, so terms can swell before they cancel, and a long step needs more of them than the
+# coefficients alone would. Steps are cheapest per unit of time where that factor is about this.
+AIMED_SURPLUS = 1.4
+# Up to this λh, a step is worth taking whatever its surplus.
+SURE_REACH = 60.0
 _MAGNUS = np.array([[3, 4, -1], [-1, 4, 3]]) / 6
 _QUARTERS, _WHOLE = np.linspace(0, 1, 5), np.ones(1)
 # Halving the step divides the error by 16 in theory, but by much less where rates are stiff.
@@ -74,18 +76,18 @@ class Exponential:
         reach = self.loaded[1] * size
         coefficients = _coefficients(reach * fractions, self.precision)
         self.series.begin(block, coefficients[:, 0] / 2)
-        hump = last = 1.0
+        last, least_terms = 1.0, np.count_nonzero(coefficients[-1] > self.precision) + TERMS_AT_ONCE
         for start in range(1, coefficients.shape[1] - TERMS_AT_ONCE, TERMS_AT_ONCE):
             end = start + TERMS_AT_ONCE
             swelling = max(self.series.extend(coefficients[:, start:end]), 1.0)
             term = swelling * coefficients[-1, end]
-            hump = max(hump, term)
             if not term * np.finfo(float).eps < self.precision:
                 break
             # What is left is at most a geometric series with the present ratio of terms.
             if term < self.precision * (1 - (term / last) ** (1 / TERMS_AT_ONCE)):
-                growth = math.log(AIMED_HUMP) / max(math.log(hump), 1e-3)
-                self.longest = min(self.longest, size * max(growth, SURE_REACH / reach))
+                if end > 1.05 * least_terms:
+                    growth = AIMED_SURPLUS * least_terms / end
+                    self.longest = min(self.longest, size * max(growth, SURE_REACH / reach))
                 return self.series.results()
             last = term
         raise _Swelled
