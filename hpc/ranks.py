@@ -35,8 +35,10 @@ class _Cancelled(Exception):
 def on_ranks(comm: Any, work: Callable[["Pool"], R]) -> R:
     """Run `work` on rank 0 while the rest serve its pool. Collective: all ranks return its result, or raise.
 
-    `comm` is an mpi4py communicator; None stands for the whole job.
+    `comm` is an mpi4py communicator; None stands for the whole job. Work that is already on rank 0 passes its pool.
     """
+    if isinstance(comm, Pool):
+        return work(comm)
     pool = Pool(comm or world())
     with threadpool_limits(1):
         if pool.size == 1:
@@ -76,7 +78,7 @@ class Pool:
         tasks: Sequence[T],
         *,
         group_size: int = 1,
-        on_result: Callable[[int, R], None] = lambda index, result: None,
+        on_result: Callable[[int, R], object] = lambda index, result: None,
     ) -> list[R]:
         """Return `job(task, group)` for each task. Tasks start in order, each on the first free group.
 
@@ -167,7 +169,7 @@ class Pool:
 class _Dispatch:
     """One `Pool.map`, on rank 0."""
 
-    def __init__(self, pool: Pool, job: Job, tasks: Sequence[Any], on_result: Callable[[int, Any], None]) -> None:
+    def __init__(self, pool: Pool, job: Job, tasks: Sequence[Any], on_result: Callable[[int, Any], object]) -> None:
         self.pool, self.job, self.tasks, self.on_result = pool, job, tasks, on_result
         self.waiting = deque(range(len(tasks)))
         self.results: list[Any] = [None] * len(tasks)

@@ -31,6 +31,7 @@ class Source(BaseModel):
 
 class Round(BaseModel):
     ingested_at: str
+    time_unit: str | None
     sources: list[Source]
 
 
@@ -83,6 +84,12 @@ class Directory:
         return load_study(self.study_path, overrides=overrides)
 
     def read_cells(self, study: Study, ledger: Ledger) -> Cells:
+        for entry in ledger.rounds:
+            if entry.time_unit not in (None, study.time_unit):
+                raise InputError(
+                    f"{self.study_path}: time_unit is {study.time_unit!r}, but the stored cells' times are in "
+                    f"{entry.time_unit!r}. Change it back, or ingest the files into a new campaign"
+                )
         return combine([Cells.from_frame(study, self.cells_path(i + 1)) for i in range(len(ledger.rounds))])
 
     @contextmanager

@@ -38,9 +38,9 @@ def create(directory: Directory, study: Study, original: Path | None) -> None:
 
 
 def design_round(directory: Directory, ledger: Ledger, study: Study, pool: Pool) -> xr.Dataset:
-    """Design the round that has no data yet, refitting first if the model or the prior has changed."""
+    """Design the round that has no data yet, refitting first if the fit is outdated or was deleted."""
     cells, posterior = directory.read_cells(study, ledger), last_posterior(directory, ledger)
-    if posterior and is_stale(posterior, study):
+    if ledger.rounds and (not posterior or is_stale(posterior, study)):
         posterior = _fit(directory.fit_path(len(ledger.rounds)), study, cells, posterior, pool)
     design = plan_experiment(study, pool, posterior=posterior, cells=cells)
     design.attrs["round"] = number = len(ledger.rounds) + 1
@@ -65,13 +65,15 @@ def ingest(directory: Directory, ledger: Ledger, study: Study, deliveries: Seque
         write_table(new.to_frame(), draft)
     cells = directory.read_cells(study, ledger) + new
     posterior = _fit(directory.fit_path(number), study, cells, last_posterior(directory, ledger), pool)
-    ledger.rounds.append(Round(ingested_at=datetime.now(UTC).isoformat(timespec="seconds"), sources=sources))
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    ledger.rounds.append(Round(ingested_at=now, time_unit=study.time_unit, sources=sources))
     directory.commit(ledger)
     return posterior
 
 
 def last_posterior(directory: Directory, ledger: Ledger) -> Posterior | None:
-    return Posterior.load(directory.fit_path(len(ledger.rounds)) / "posterior.nc") if ledger.rounds else None
+    path = directory.fit_path(len(ledger.rounds)) / "posterior.nc"
+    return Posterior.load(path) if path.exists() else None
 
 
 def is_stale(posterior: Posterior, study: Study) -> bool:

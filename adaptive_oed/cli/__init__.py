@@ -46,7 +46,7 @@ def _run(argv: Sequence[str] | None) -> int:
     gc.enable()
 
     try:
-        print(getattr(commands, arguments.run)(arguments))
+        print(commands.execute(arguments))
     except InputError as error:
         print(f"adaptive-oed: error: {error}", file=sys.stderr)
         return BAD_INPUT

@@ -1,4 +1,4 @@
-"""Each command calls one public function and returns the text to print."""
+"""Each command calls one public function on rank 0, and returns the text to print."""
 
 import json
 from argparse import Namespace
@@ -6,12 +6,24 @@ from pathlib import Path
 from typing import Any
 
 import adaptive_oed as oed
+
+# Every rank loads the solver now, while rank 0 does, rather than when its first task comes.
+from adaptive_oed import api  # noqa: F401
 from adaptive_oed.report import campaign_summary, design_summary, fit_summary, judging
 from adaptive_oed.running import run
 
 
+def execute(arguments: Namespace) -> str:
+    """Collective. Only the text reaches the other ranks, so they never hold a copy of a large result."""
+    return run(None, lambda pool: globals()[arguments.run](Namespace(**vars(arguments), pool=pool)))
+
+
 def _study(arguments: Namespace) -> "oed.Study":
-    return run(None, lambda _: oed.load_study(arguments.study, overrides=arguments.overrides))
+    return oed.load_study(arguments.study, overrides=arguments.overrides)
+
+
+def _where(arguments: Namespace) -> dict[str, Any]:
+    return {"output": arguments.output, "comm": arguments.pool}
 
 
 def _labels(arguments: Namespace) -> dict[str, Any]:
@@ -19,7 +31,7 @@ def _labels(arguments: Namespace) -> dict[str, Any]:
 
 
 def _campaign(arguments: Namespace) -> "oed.Campaign":
-    return oed.Campaign(arguments.directory, overrides=arguments.overrides)
+    return oed.Campaign(arguments.directory, overrides=arguments.overrides, comm=arguments.pool)
 
 
 def _wrote(directory: str | Path, *names: str) -> str:
@@ -27,12 +39,12 @@ def _wrote(directory: str | Path, *names: str) -> str:
 
 
 def solve(arguments: Namespace) -> str:
-    solution = oed.solve(_study(arguments), output=arguments.output)
+    solution = oed.solve(_study(arguments), **_where(arguments))
     return f"Wrote {arguments.output} (up to {solution.attrs['states']:,} states)"
 
 
 def information(arguments: Namespace) -> str:
-    data = oed.fisher_information(_study(arguments), nominal=arguments.nominal, output=arguments.output)
+    data = oed.fisher_information(_study(arguments), nominal=arguments.nominal, **_where(arguments))
     return (
         f"Wrote {arguments.output} (samples: {data.sizes['sample']:,}; engine: {data.attrs['engine']}; up to "
         f"{data.attrs['states']:,} states; estimated error up to {float(data['error_estimate'].max()):.1e})"
@@ -40,59 +52,56 @@ def information(arguments: Namespace) -> str:
 
 
 def design(arguments: Namespace) -> str:
-    best = oed.design_experiment(_study(arguments), output=arguments.output)
+    best = oed.design_experiment(_study(arguments), **_where(arguments))
     return design_summary(best).text() + _wrote(arguments.output, "design.csv", "design.nc")
 
 
 def data(arguments: Namespace) -> str:
-    study = _study(arguments)
-    cells = run(None, lambda _: oed.read_cells(study, arguments.files, **_labels(arguments)))
+    cells = oed.read_cells(_study(arguments), arguments.files, **_labels(arguments))
     table = cells.summary().to_string(index=False, float_format="{:.6g}".format)
     return f"{table}\n\n{cells.total} cells; {cells.skipped} rows without a reading"
 
 
 def simulate(arguments: Namespace) -> str:
-    cells = oed.simulate_cells(_study(arguments), arguments.design, seed=arguments.seed, output=arguments.output)
+    cells = oed.simulate_cells(_study(arguments), arguments.design, seed=arguments.seed, **_where(arguments))
     return f"Wrote {arguments.output} ({len(cells):,} cells)"
 
 
 def fit(arguments: Namespace) -> str:
-    posterior = oed.fit(_study(arguments), *arguments.files, output=arguments.output, **_labels(arguments))
+    posterior = oed.fit(_study(arguments), *arguments.files, **_where(arguments), **_labels(arguments))
     return fit_summary(posterior).text() + _wrote(arguments.output, "posterior.nc")
 
 
 def score(arguments: Namespace) -> str:
-    result = oed.score_schedule(_study(arguments), arguments.design, output=arguments.output)
+    result = oed.score_schedule(_study(arguments), arguments.design, **_where(arguments))
     return judging.score_summary(result).text() + _wrote(arguments.output, "score.nc")
 
 
 def verify(arguments: Namespace) -> str:
-    result = oed.verify_design(
-        _study(arguments), arguments.design, data_sets=arguments.data_sets, output=arguments.output
-    )
+    result = oed.verify_design(_study(arguments), arguments.design, data_sets=arguments.data_sets, **_where(arguments))
     return judging.verification_summary(result).text() + _wrote(arguments.output, "verify.nc")
 
 
 def prior_sensitivity(arguments: Namespace) -> str:
-    result = oed.prior_sensitivity(_study(arguments), output=arguments.output)
+    result = oed.prior_sensitivity(_study(arguments), **_where(arguments))
     wrote = _wrote(arguments.output, "design.csv", "prior_sensitivity.nc")
     return judging.prior_sensitivity_summary(result).text() + wrote
 
 
 def sweep(arguments: Namespace) -> str:
     result = oed.sweep_parameter(
-        _study(arguments), arguments.name, arguments.values, design=arguments.design, output=arguments.output
+        _study(arguments), arguments.name, arguments.values, design=arguments.design, **_where(arguments)
     )
     return judging.sweep_summary(result).text() + _wrote(arguments.output, "sweep.nc")
 
 
 def compare(arguments: Namespace) -> str:
-    result = oed.compare_moments(_study(arguments), output=arguments.output)
+    result = oed.compare_moments(_study(arguments), **_where(arguments))
     return judging.comparison_summary(result).text() + _wrote(arguments.output, "compare.nc")
 
 
 def campaign_init(arguments: Namespace) -> str:
-    oed.Campaign.create(arguments.study, arguments.directory, overrides=arguments.overrides)
+    oed.Campaign.create(arguments.study, arguments.directory, overrides=arguments.overrides, comm=arguments.pool)
     return f"Started a campaign in {arguments.directory}. 'campaign next' designs its first round."
 
 
@@ -116,6 +125,6 @@ def campaign_status(arguments: Namespace) -> str:
 
 def campaign_simulate(arguments: Namespace) -> str:
     study = _study(arguments)
-    status = oed.Campaign.simulate(study, arguments.output, rounds=arguments.rounds).status()
+    status = oed.Campaign.simulate(study, arguments.output, rounds=arguments.rounds, comm=arguments.pool).status()
     truth = {name: prior.nominal for name, prior in study.unknowns.items()}
     return campaign_summary(status, truth).text() + _wrote(arguments.output)

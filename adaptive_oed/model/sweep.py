@@ -74,7 +74,7 @@ class Sweep(ABC, Generic[R]):
         return [self(batch.part(slice(row, row + 1)), group)[0] for row in range(len(batch.samples))]
 
     def run(
-        self, pool: Pool, batches: Sequence[Batch], on_result: Callable[[int, list[R]], None] = lambda *_: None
+        self, pool: Pool, batches: Sequence[Batch], on_result: Callable[[int, list[R]], object] = lambda *_: None
     ) -> list[list[R]]:
         if pool.size > 1 and batches:
             self.model.solver.compile()

@@ -40,6 +40,8 @@ def fit_posterior(study: Study, cells: Cells, pool: Pool, *, earlier: Posterior 
 
     require_unknowns(study)
     study.require_single_cells(snapshot.assay for snapshot in cells.snapshots)
+    for name in {"chain", "draw"} & set(study.unknowns):
+        raise InputError(f"parameters.{name}: a posterior uses this name for an axis. Rename the parameter")
     if not cells.total:
         raise InputError("the data hold no cells")
     plain, model = Model(study, sensitivities=False), Model(study, sensitivities=True)

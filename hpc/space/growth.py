@@ -1,8 +1,8 @@
 """Decides which states a solve keeps.
 
 The *core* is the fewest states that hold all but a sliver of the importance (see `hpc.norms`), as in
-Kyriakopoulos and Wolf (2014), who keep a state by s²/p. Around it lies a margin for the distribution
-to move into. Each state's *layer* is its distance in reactions from the core that the space was built
+"Optimal Observation Time Points in Stochastic Chemical Kinetics". Around it lies a margin for the
+distribution to move into. Each state's *layer* is its distance in reactions from the core that the space was built
 around, so the layers of the present core say how far, and where, the distribution has moved since.
 The next margin is deep only there.
 """

@@ -9,7 +9,7 @@ from studies import birth_death, birth_death_mean, lognormal, poisson_informatio
 
 from adaptive_oed import Campaign, InputError, design_table, load_study
 
-STUDY = birth_death(posterior={"effective_samples": 100, "starts": 4})
+STUDY = birth_death(time_unit="min", posterior={"effective_samples": 100, "starts": 4})
 
 
 def cells(seed, times=(0.5, 8), each=150):
@@ -118,6 +118,18 @@ def test_a_changed_prior_refits_and_a_changed_budget_does_not(campaign):
     assert "study has changed" in changed.status()["notes"][0]
     changed.next()
     assert changed.status()["estimates"]["g"]["median"] == pytest.approx(0.5, rel=0.01)
+
+
+def test_a_deleted_fit_is_made_again(campaign):
+    estimates = campaign.status()["estimates"]
+    shutil.rmtree(campaign.directory.fit_path(1))
+    campaign.next()
+    assert campaign.status()["estimates"] == estimates
+
+
+def test_stored_times_are_not_read_in_another_unit(campaign):
+    with pytest.raises(InputError, match="stored cells' times are in 'min'"):
+        Campaign(campaign.directory.path, overrides=["time_unit='s'"]).next()
 
 
 def test_other_directories_are_left_alone(campaign, tmp_path):
