@@ -39,7 +39,8 @@ class Solver:
         self.typical, self.compiled = typical, False
         self.lattice = Lattice.of(network)
         self.band = self._probe_band(typical)
-        self.lanes = LANES if engine == "embedded" and self.band <= WIDEST_BAND else 1
+        self.banded = self.band <= WIDEST_BAND
+        self.lanes = LANES if engine == "embedded" and self.banded else 1
 
     def _probe_band(self, parameters: np.ndarray) -> int:
         start = StateSpace.at_start(self.network, self.lattice, parameters, Group())
@@ -73,7 +74,7 @@ class Solver:
                     snapshot.marginal(self.network.start[None])
 
     def plan(self) -> Plan:
-        method: type[Method] = Implicit if self.band <= WIDEST_BAND else Exponential
+        method: type[Method] = Implicit if self.banded else Exponential
         return Plan(self.network, self.lattice, self._engine_class(), method, self.band, self.most_states)
 
     def _engine_class(self) -> type[Engine]:

@@ -16,9 +16,10 @@ from hpc.group import Group
 from hpc.jit import kernel
 from hpc.snapshot import Snapshot
 
-# Shares of the tolerance: for one step's error and for the loss at the first try, and for the estimates.
-FIRST_STEP, FIRST_LOSS = 0.65, 0.5
+# The shares of the tolerance that the estimated errors may take. Where steps take none, loss may take twice its own.
 STEP_SHARE, LOSS_SHARE = 0.65, 0.35
+# The loss allowed at the first try, per unit of tolerance. Wide spaces plan their margins, and use little of it.
+FIRST_LOSS, FIRST_WIDE_LOSS = 0.5, 1.2
 _TINY = 1e-300
 
 
@@ -38,7 +39,8 @@ class FisherSweep(Sweep[Fisher]):
         self.times, self.tolerance = times, tolerance
 
     def solve(self, batch: Batch, parameters: np.ndarray, group: Group) -> list[Fisher]:
-        first = Accuracy(step=FIRST_STEP * self.tolerance, loss=FIRST_LOSS * self.tolerance)
+        loss = FIRST_LOSS if self.model.solver.banded else FIRST_WIDE_LOSS
+        first = Accuracy(step=STEP_SHARE * self.tolerance, loss=loss * self.tolerance)
         return refine(partial(self._attempt, parameters, group), first)
 
     def _attempt(self, parameters: np.ndarray, group: Group, accuracy: Accuracy) -> tuple[list[Fisher], Excess]:
@@ -52,9 +54,9 @@ class FisherSweep(Sweep[Fisher]):
         from_loss, from_steps = estimate_errors(evidence, self.times)
         lanes = zip(evidence.fim, from_loss + from_steps, evidence.lost[:, 0, :, 0].clip(0), strict=True)
         results = [Fisher(*lane, snapshot.most_states, snapshot.most_local_states) for lane in lanes]
-        return results, Excess(
-            from_loss.max() / LOSS_SHARE / self.tolerance, from_steps.max() / STEP_SHARE / self.tolerance
-        )
+        steps = from_steps / (STEP_SHARE * self.tolerance)
+        losses = from_loss / (LOSS_SHARE * self.tolerance * np.maximum(2 - steps, 1))
+        return results, Excess(losses.max(), steps.max())
 
     def _read(
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy

@@ -20,7 +20,7 @@ TERMS_AT_ONCE = 6
 # coefficients alone would. Steps are cheapest per unit of time where that factor is about this.
 AIMED_SURPLUS = 1.4
 # Up to this λh, a step is worth taking whatever its surplus.
-SURE_REACH = 60.0
+SURE_REACH = 150.0
 _MAGNUS = np.array([[3, 4, -1], [-1, 4, 3]]) / 6
 _QUARTERS, _WHOLE = np.linspace(0, 1, 5), np.ones(1)
 # Halving the step divides the error by 16 in theory, but by much less where rates are stiff.

@@ -2,9 +2,9 @@
 
 The *core* is the fewest states that hold all but a sliver of the importance (see `hpc.norms`), as in
 "Optimal Observation Time Points in Stochastic Chemical Kinetics". Around it lies a margin for the
-distribution to move into. Each state's *layer* is its distance in reactions from the core that the space was built
-around, so the layers of the present core say how far, and where, the distribution has moved since.
-The next margin is deep only there.
+distribution to move into. Each state's *layer* is its distance in reactions from the core that the space
+was built around, so the layers of the present core say how far, and where, the distribution has moved
+since. The next margin is deep only there.
 """
 
 import math
@@ -71,13 +71,13 @@ class Projection:
 
     def __init__(self, start: StateSpace, limit: Limit) -> None:
         """`start` holds only the starting state."""
-        self.limit, self.space = limit, start
+        self.limit, self.space, self.depth = limit, start, LEAST_DEPTH
         self._move_to(start.first_states(FIRST_STATES), Core(start, np.ones(len(start), bool)))
 
     def outgrows(self, core: Core, gain: float) -> bool:
-        """Whether `core` leaves the least margin if it moves `gain` times as far again."""
+        """Whether `core` leaves the margin if it moves `gain` times as far again."""
         moved = self.space.group.max(self.layers[core.rim].max(initial=0))
-        return bool(moved * (1 + gain) > LEAST_DEPTH + 1)
+        return bool(moved * (1 + gain) > self.depth + 1)
 
     def affordable_gain(self, core: Core) -> float:
         """The gain at which the margin would cost more than a shorter step and another rebuild."""
@@ -97,6 +97,7 @@ class Projection:
         space = self.space
         spare = least + int(room * self.widths.max())
         depths = spare + np.ceil(gain * self.layers[core.rim]).astype(np.int64)
+        self.depth = space.group.max(depths.max(initial=0))
         # Depth alone would also spread sideways, so each face of a polytope advances at its own speed.
         fence = None
         if len(normals := _normals(self.widths)):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hpc.jit import inlined, kernel
+from hpc.simd import at
 from hpc.space.lattice import unpack
 from hpc.tape import ON_STATE, evaluate
 
@@ -18,16 +19,19 @@ def firing(
     """Whether each reaction can change each state in any lane, (state, reaction)."""
     values = evaluate(*support, parameters, np.zeros(1), counts, np.int64(ON_STATE))
     fires = np.zeros((len(counts), len(used)), np.bool_)
+    lanes, flat = len(parameters), fires.reshape(-1)
+    for place in range(len(flat)):
+        for lane in range(lanes):
+            flat[place] |= at(values, place * lanes + lane) != 0
     for reaction in range(len(used)):
         moves = False
         for species in range(used.shape[1]):
             moves |= changes[reaction, species] != 0
-        for lane in range(len(parameters) if moves else 0):
-            for state in range(len(counts)):
-                fires[state, reaction] |= values[state, reaction, lane] != 0
-        for species in range(used.shape[1]):
-            for state in range(len(counts) if used[reaction, species] else 0):
-                fires[state, reaction] &= counts[state, species] >= used[reaction, species]
+            needed = used[reaction, species]
+            for state in range(len(counts) if needed else 0):
+                fires[state, reaction] &= at(counts, state * used.shape[1] + species) >= needed
+        for state in range(0 if moves else len(counts)):
+            fires[state, reaction] = False
     return fires
 
 
