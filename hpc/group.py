@@ -11,7 +11,7 @@ T = TypeVar("T")
 class Group:
     """Collective operations on an mpi4py communicator, or on one rank when `comm` is None.
 
-    `tick` is called at every step of a solve, so that a busy rank can still hand out work.
+    `tick` is called often during a solve, so that a busy rank can still hand out work.
     `memory` is the number of bytes that each rank may use.
     """
 

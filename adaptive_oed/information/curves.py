@@ -54,7 +54,9 @@ def compute_curves(study: Study, theta: np.ndarray, times: np.ndarray, pool: Poo
     batches = form_batches(model, theta, order, range(len(study.conditions)))
     with progress("Information over time", len(theta) * len(study.conditions), "solves") as advance:
         sweep = CurveSweep(model, times, study.solver.tolerance)
-        results = np.concatenate(sweep.run(pool, batches, lambda _, done: advance(len(done))))
+        results = np.array(
+            [own for done in sweep.run(pool, batches, lambda _, done: advance(len(done))) for own in done]
+        )
     curves = np.empty((len(theta), len(study.conditions), *results.shape[1:]))
     curves[np.concatenate([b.samples for b in batches]), np.concatenate([b.conditions for b in batches])] = results
     coords = {"condition": list(study.conditions), "assay": list(study.assays), "time": times, "parameter": names}

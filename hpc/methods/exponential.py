@@ -78,6 +78,7 @@ class Exponential:
         self.series.begin(block, coefficients[:, 0] / 2)
         last, least_terms = 1.0, np.count_nonzero(coefficients[-1] > self.precision) + TERMS_AT_ONCE
         for start in range(1, coefficients.shape[1] - TERMS_AT_ONCE, TERMS_AT_ONCE):
+            self.group.tick()
             end = start + TERMS_AT_ONCE
             swelling = max(self.series.extend(coefficients[:, start:end]), 1.0)
             term = swelling * coefficients[-1, end]
