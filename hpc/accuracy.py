@@ -32,8 +32,8 @@ class Accuracy:
 
     @property
     def precision(self) -> float:
-        """Where series are cut off."""
-        return max(self.loss * 1e-5, 1e-14)
+        """Where series are cut off. The rest falls on rare states, where s²/p magnifies it up to 1e5 times."""
+        return max(self.loss * 1e-6, 1e-14)
 
 
 class Excess(NamedTuple):
