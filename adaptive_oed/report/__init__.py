@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from adaptive_oed.design import design_table
-from adaptive_oed.report.summary import Summary
+from adaptive_oed.report.summary import Summary, percent_bound
 
 if TYPE_CHECKING:
     from adaptive_oed.posterior.result import Posterior
@@ -23,7 +23,7 @@ _ESTIMATE_HEADERS = {
 
 def design_summary(design: xr.Dataset) -> Summary:
     table = design_table(design)
-    bound = math.floor(1000 * float(design["efficiency_bound"])) / 10
+    bound = percent_bound(design["efficiency_bound"])
     answer = (
         f"Measure {table['cells'].sum():,} cells as below. By the criterion ({design.attrs['criterion']}, "
         f"{design.attrs['over_prior']}) this design is at least {bound:g}% as efficient as the best possible."

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 import xarray as xr
 
-from adaptive_oed.report.summary import Summary
+from adaptive_oed.report.summary import Summary, percent_bound
 
 
 def score_summary(score: xr.Dataset) -> Summary:
@@ -35,7 +35,7 @@ def score_summary(score: xr.Dataset) -> Summary:
 
 def prior_sensitivity_summary(result: xr.Dataset) -> Summary:
     worst, own = result["worst_efficiency"].values, result["efficiency"][0]
-    bound = math.floor(1000 * float(result["efficiency_bound"])) / 10
+    bound = percent_bound(result["efficiency_bound"])
     efficiencies = _wide(result["efficiency"]).assign(worst=worst).round(4)
     return Summary(
         f"By the criterion ({_criterion(result)}) the study's own design keeps {worst[0]:.1%} of the best "

@@ -4,6 +4,7 @@ import math
 import textwrap
 from dataclasses import dataclass, field
 from importlib.resources import files
+from typing import SupportsFloat
 
 import pandas as pd
 
@@ -27,6 +28,11 @@ class Summary:
         template = jinja2.Template(files(__package__).joinpath("page.html").read_text("utf-8"), autoescape=True)
         tables = {caption: table.map(show) for caption, table in (self.tables | self.details).items()}
         return template.render(title=title, answer=self.answer, notes=self.notes, tables=tables)
+
+
+def percent_bound(bound: SupportsFloat) -> float:
+    """A lower bound in percent, rounded down. It never claims 100, which rounding alone could give."""
+    return min(math.floor(1000 * float(bound)), 999) / 10
 
 
 def show(value: object) -> str:
