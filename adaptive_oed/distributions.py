@@ -47,7 +47,7 @@ class SolutionSweep(Sweep[Solution]):
             fine = self._attempt(parameters, group, max(bound, TIGHTEST))
             before, after = (np.array([solution.moments for solution in both]) for both in (rough, fine))
             scale = np.maximum(after, _NEGLIGIBLE * np.maximum(after.max(axis=1, keepdims=True), 1))
-            # Variances are compared, since near zero a root magnifies their rounding.
+            # Near zero a root magnifies the variance's rounding, so an sd gets the root of that floor.
             scale[:, :, 1] = np.maximum(scale[:, :, 1], np.sqrt(_NEGLIGIBLE))
             if (np.abs(after - before) <= self.tolerance * scale).all():
                 return fine

@@ -54,15 +54,15 @@ class Campaign:
             if rounds < 1:
                 raise InputError(f"rounds should be at least 1, got {rounds}")
             truth = load_study(study, overrides=overrides)
-            priors = {name: prior.model_copy(update={"value": None}) for name, prior in truth.unknowns.items()}
-            blind = truth.with_parameters(priors)
+            blind = truth.without_nominal_values()
             steps.create(campaign.directory, blind, None)
             with campaign.directory.locked() as ledger:
                 for number in range(1, rounds + 1):
                     schedule = design_table(steps.design_round(campaign.directory, ledger, blind, pool))
                     frame = draw_cells(truth, schedule, pool, seed=number)
                     delivery = Delivery(frame, "simulated.csv", read_cells(blind, [frame]))
-                    steps.ingest(campaign.directory, ledger, blind, [delivery], pool)
+                    known = campaign.directory.read_cells(blind, ledger)
+                    steps.ingest(campaign.directory, ledger, blind, known, [delivery], pool)
                     campaign._report(ledger, blind, {name: prior.nominal for name, prior in truth.unknowns.items()})
                     announce(f"Round {number} of {rounds}: designed, measured and fitted {len(frame):,} cells")
 
@@ -94,8 +94,9 @@ class Campaign:
             with self.directory.locked() as ledger:
                 study = self.directory.read_study(self.overrides)
                 deliveries = read_deliveries(study, sources, time=time, condition=condition, assay=assay)
-                refuse_repeats(deliveries, ledger.fingerprints, self.directory.read_cells(study, ledger))
-                posterior = steps.ingest(self.directory, ledger, study, deliveries, pool)
+                known = self.directory.read_cells(study, ledger)
+                refuse_repeats(deliveries, ledger.fingerprints, known)
+                posterior = steps.ingest(self.directory, ledger, study, known, deliveries, pool)
                 self._report(ledger, study)
                 return posterior
 

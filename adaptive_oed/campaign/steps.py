@@ -57,14 +57,15 @@ def design_round(directory: Directory, ledger: Ledger, study: Study, pool: Pool)
     return design
 
 
-def ingest(directory: Directory, ledger: Ledger, study: Study, deliveries: Sequence[Delivery], pool: Pool) -> Posterior:
-    """Complete the open round with `deliveries`, and add it to `ledger`."""
+def ingest(
+    directory: Directory, ledger: Ledger, study: Study, known: Cells, deliveries: Sequence[Delivery], pool: Pool
+) -> Posterior:
+    """Complete the open round with `deliveries`, and add it to `ledger`. `known` holds the earlier rounds' cells."""
     number, new = len(ledger.rounds) + 1, combine([delivery.cells for delivery in deliveries])
     sources = _store(deliveries, directory.round_path(number))
     with replacing(directory.cells_path(number)) as draft:
         write_table(new.to_frame(), draft)
-    cells = directory.read_cells(study, ledger) + new
-    posterior = _fit(directory.fit_path(number), study, cells, last_posterior(directory, ledger), pool)
+    posterior = _fit(directory.fit_path(number), study, known + new, last_posterior(directory, ledger), pool)
     now = datetime.now(UTC).isoformat(timespec="seconds")
     ledger.rounds.append(Round(ingested_at=now, time_unit=study.time_unit, sources=sources))
     directory.commit(ledger)
@@ -82,11 +83,11 @@ def is_stale(posterior: Posterior, study: Study) -> bool:
     measured = posterior.cells()
 
     def basis(version: Study) -> tuple[object, ...]:
-        priors = {name: prior.model_copy(update={"value": None}) for name, prior in version.unknowns.items()}
+        parameters = version.without_nominal_values().parameters
         assays = [assay and (assay.observe, assay.noise) for assay in map(version.assays.get, measured["assay"])]
         conditions = [version.conditions.get(name) for name in measured["condition"]]
-        model = version.reactions, version.species, version.start, version.inputs, version.parameters | priors
-        return model, list(priors), assays, conditions, version.data.outlier_fraction
+        model = version.reactions, version.species, version.start, version.inputs, parameters
+        return model, list(version.unknowns), assays, conditions, version.data.outlier_fraction
 
     return basis(fitted) != basis(study) or (not posterior.converged and fitted.posterior != study.posterior)
 

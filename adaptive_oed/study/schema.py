@@ -125,6 +125,11 @@ class Study(Table):
         """A copy with other values or priors, which are not validated."""
         return self.model_copy(update={"parameters": self.parameters | dict(changes)})
 
+    def without_nominal_values(self) -> Self:
+        """A copy whose unknowns have only their priors."""
+        priors = {name: prior.model_copy(update={"value": None}) for name, prior in self.unknowns.items()}
+        return self.with_parameters(priors)
+
     def with_design(self, **changes: Any) -> Self:
         """A copy with other keys of `[design]`, which are not validated."""
         return self.model_copy(update={"design": self.design.model_copy(update=changes)})
