@@ -97,7 +97,7 @@ class Driver:
                 work.loss_share = INEXACT_LOSS_SHARE
             found = work.measure(trial.block, trial.error)
             brief = size < ONSET_STEP * (self.stops[0].time - self.time)
-            errors = lasting_errors(*found[1:], work.held.trace, self.peak_trace, brief)
+            errors = lasting_errors(*found[1:4], work.held.trace, self.peak_trace, brief)
             error = float(errors.max()) / work.accuracy.step
             change = 0.9 * (error + 1e-10) ** (-1 / trial.response)
             if not error <= 1:

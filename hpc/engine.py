@@ -122,7 +122,8 @@ class Engine(Protocol):
     def apply(self, rates: Rates, block: np.ndarray) -> np.ndarray:
         """G·block. Afterwards series must be loaded anew."""
 
-    def stages(self, kept: int, scratch: int = 0) -> Stages: ...
+    def stages(self, kept: int, scratch: int = 0, rounding: float = 0) -> Stages:
+        """A run may misplace `rounding` of the probability, but must keep exact account of what is lost."""
 
     def series(self) -> Series: ...
 

@@ -22,42 +22,49 @@ ONSET_GROWTH = 100.0
 class Measure(NamedTuple):
     """For each lane: the column sums (column, lane), the trace Σ s²/p, and the size of an error block.
 
-    `plain_error` is the part of that size that concerns the probability alone.
+    `plain_error` is the part of that size that concerns the probability alone. If there are sensitivities, `level`
+    (state, lane) is the size of p, or of its error where that is larger: far in a tail p is noise, and a score
+    over it would have poles.
     """
 
     sums: np.ndarray
     trace: np.ndarray
     error: np.ndarray
     plain_error: np.ndarray
+    level: np.ndarray
 
 
 def measure(block: np.ndarray, error: np.ndarray | None, floor: float, group: Group) -> Measure:
-    """Collective. With the score u = s/(p + floor), an error (δp, δs) has the size
+    """Collective. With the score u = s/(level + floor), an error (δp, δs) has the size
 
         Σ |δp| + Σ (2 |u δs| + u² |δp|) / Σ s u.
 
     The second part bounds the relative change of the information to first order.
     """
     columns, lanes = block.shape[1:]
-    totals = group.sum(_totals(block, block[:0] if error is None else error, floor, vector_for(lanes)))
-    trace = totals[columns] + _TINY
-    return Measure(totals[:columns], trace, totals[columns + 1] + totals[columns + 2] / trace, totals[columns + 1])
+    level = np.empty((len(block) * (columns > 1), lanes))
+    totals = group.sum(_totals(block, block[:0] if error is None else error, floor, level, vector_for(lanes)))
+    trace, plain = totals[columns] + _TINY, totals[columns + 1]
+    return Measure(totals[:columns], trace, plain + totals[columns + 2] / trace, plain, level)
 
 
 @kernel
-def _totals(block: np.ndarray, error: np.ndarray, floor: float, lanes: Width) -> np.ndarray:
+def _totals(block: np.ndarray, error: np.ndarray, floor: float, level: np.ndarray, lanes: Width) -> np.ndarray:
     states, columns, size = block.shape
     totals = np.zeros((columns + 3, size))
     for first in range(0, size, len(lanes)):
         mass = trace = plain = weighted = zero = splat(0.0, lanes)
-        for row in range(first, states * columns * size, columns * size):
+        for state in range(states):
+            row = state * columns * size + first
             p = load(block, row, lanes)
             mass = mass + p
             slip = magnitude(load(error, row, lanes)) if len(error) else zero
             plain = plain + slip
             if columns == 1:
                 continue
-            inverse = splat(1.0, lanes) / (magnitude(p) + splat(floor, lanes))
+            p = larger(slip, magnitude(p))
+            store(level, state * size + first, p)
+            inverse = splat(1.0, lanes) / (p + splat(floor, lanes))
             squares = crossed = zero
             for column in range(size, columns * size, size):
                 s = load(block, row + column, lanes)
@@ -89,18 +96,19 @@ def lasting_errors(
 
 
 def importance(
-    block: np.ndarray, trace: np.ndarray, floor: float, rates: Rates, reactions: int, duration: float
+    block: np.ndarray, found: Measure, floor: float, rates: Rates, reactions: int, duration: float
 ) -> np.ndarray:
     """What each state holds, or passes on within `duration`, of the probability and of the information.
 
     That is (p + s²/(p·trace))·(1 + duration·exit rate), in the lane where it is largest.
     """
-    return _importance(block, trace, floor, *rates, reactions, duration, vector_for(block.shape[2]))
+    return _importance(block, found.level, found.trace, floor, *rates, reactions, duration, vector_for(block.shape[2]))
 
 
 @kernel
 def _importance(
     block: np.ndarray,
+    level: np.ndarray,
     trace: np.ndarray,
     floor: float,
     weights: np.ndarray,
@@ -121,7 +129,7 @@ def _importance(
                 s = load(block, row + column, lanes)
                 squares = fma(s, s, squares)
             if columns > 1:
-                share = p + squares / (p + splat(floor, lanes)) / load(trace, first, lanes)
+                share = p + squares / ((load(level, state * size + first, lanes) + splat(floor, lanes)) * load(trace, first, lanes))
             for reaction in range(reactions):
                 factor = load_shared(factors, state * factors.shape[1] + reaction, first, lanes)
                 exits = fma(load(weights, reaction * columns * size + first, lanes), factor, exits)

@@ -1,7 +1,7 @@
-"""Short float64 vectors for numba kernels.
+"""Short vectors of floats for numba kernels.
 
-A vector's width is the length of a tuple such as `width(8)`, which numba knows when it compiles.
-Arrays must be C-contiguous. They are indexed flat and unchecked.
+A vector has the length and the precision of a tuple such as `width(8)`, which numba knows when it compiles.
+Arrays must be C-contiguous. They are indexed flat and unchecked, and may have another precision.
 """
 
 import math
@@ -20,13 +20,13 @@ from hpc.jit import inlined
 # An intrinsic is defined by its code generator, whose signature is not the one that kernels call.
 intrinsic: Callable[..., Any] = extending.intrinsic
 
-Width = tuple[int, ...]
+Width = tuple[Any, ...]
 _CACHE_LINE = 64
 LANES, MOST_LOCAL = 8, 512
 
 
-def width(lanes: int) -> Width:
-    return (0,) * lanes
+def width(lanes: int, precision: type = float) -> Width:
+    return (precision(),) * lanes
 
 
 def vector_for(lanes: int) -> Width:
@@ -34,24 +34,24 @@ def vector_for(lanes: int) -> Width:
     return width(min(lanes, LANES))
 
 
-def aligned(*shape: int, fill: Callable[[int], np.ndarray] = np.zeros) -> np.ndarray:
+def aligned(*shape: int, fill: Callable[..., np.ndarray] = np.zeros, precision: type = float) -> np.ndarray:
     """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    spare = fill(size + _CACHE_LINE // 8)
-    start = -spare.__array_interface__["data"][0] % _CACHE_LINE // 8
+    spare = fill(size + _CACHE_LINE // 4, precision)
+    start = -spare.__array_interface__["data"][0] % _CACHE_LINE // spare.itemsize
     return spare[start : start + size].reshape(shape)
 
 
 class Vector(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(name=f"Vector{lanes}")
+    def __init__(self, lanes: Any) -> None:
+        self.lanes, self.dtype = len(lanes), lanes.dtype
+        super().__init__(name=f"Vector{self.lanes}x{self.dtype}")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.lanes))
+        super().__init__(manager, vector, ir.VectorType(manager[vector.dtype].get_value_type(), vector.lanes))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -66,10 +66,21 @@ def _is_flat(array: Any) -> bool:
     return isinstance(array, types.CPointer) or (isinstance(array, types.Array) and array.layout == "C")
 
 
+def _converted(builder: Any, vector: Any, element: Any) -> Any:
+    if vector.type.element == element:
+        return vector
+    convert = builder.fpext if element == ir.DoubleType() else builder.fptrunc
+    return convert(vector, ir.VectorType(element, vector.type.count))
+
+
+def _suffix(kind: Any) -> str:
+    return f"v{kind.count}{kind.element.intrinsic_name}"
+
+
 def _call(builder: Any, name: str, arguments: Any) -> Any:
     kind = arguments[0].type
     signature = ir.FunctionType(kind, [kind] * len(arguments))
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f64")
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{_suffix(kind)}")
     return builder.call(function, arguments)
 
 
@@ -84,14 +95,22 @@ def at(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def local(_: Any) -> Any:
+def is_single(_: Any, lanes: Any) -> Any:
+    """Whether `lanes` have single precision, as a constant."""
+    return types.boolean(lanes), lambda context, *_: context.get_constant(types.boolean, lanes.dtype == types.float32)
+
+
+@intrinsic
+def local(_: Any, lanes: Any) -> Any:
     """Room for MOST_LOCAL numbers on the stack. Where all indices are constant, LLVM keeps them in registers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        room = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), MOST_LOCAL))
-        return builder.bitcast(room, ir.DoubleType().as_pointer())
+        element = context.get_value_type(lanes.dtype)
+        room = cgutils.alloca_once(builder, ir.ArrayType(element, MOST_LOCAL))
+        room.align = _CACHE_LINE
+        return builder.bitcast(room, element.as_pointer())
 
-    return types.CPointer(types.float64)(), generate
+    return types.CPointer(lanes.dtype)(lanes), generate
 
 
 @intrinsic
@@ -110,11 +129,11 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """The vector that starts at `array.flat[index]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = context.get_value_type(signature.return_type).as_pointer()
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, pointer), align=8)
+        stored = ir.VectorType(context.get_value_type(array.dtype), len(lanes))
+        address = builder.bitcast(_address(context, builder, signature, arguments), stored.as_pointer())
+        return _converted(builder, builder.load(address, align=4), context.get_value_type(lanes.dtype))
 
-    return (Vector(len(lanes))(array, index, lanes), generate) if _is_flat(array) else None
+    return (Vector(lanes)(array, index, lanes), generate) if _is_flat(array) else None
 
 
 @intrinsic
@@ -123,7 +142,8 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
-        builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), align=8)
+        stored = _converted(builder, arguments[2], context.get_value_type(array.dtype))
+        builder.store(stored, builder.bitcast(address, stored.type.as_pointer()), align=4)
         return context.get_dummy_value()
 
     return (types.none(array, index, vector), generate) if _is_flat(array) else None
@@ -138,7 +158,7 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
         first = builder.insert_element(kind(ir.Undefined), arguments[0], index(0))
         return builder.shuffle_vector(first, first, ir.VectorType(index, kind.count)(None))
 
-    return Vector(len(lanes))(types.float64, lanes), generate
+    return Vector(lanes)(lanes.dtype, lanes), generate
 
 
 @intrinsic
@@ -168,17 +188,17 @@ def largest(_: Any, vector: Any) -> Any:
     """The largest of the lanes, of which none is NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [values[0].type])
-        reduction = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fmax.v{vector.lanes}f64")
+        kind, name = values[0].type, f"llvm.vector.reduce.fmax.{_suffix(values[0].type)}"
+        reduction = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind.element, [kind]), name)
         return builder.call(reduction, values, fastmath=["nnan"])
 
-    return types.float64(vector), generate
+    return vector.dtype(vector), generate
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def lowered(_: Any, first: Any, second: Any) -> Any:
-        return first(first, second), lambda _, builder, __, values: getattr(builder, instruction)(*values)
+        return first(first, second), lambda _, builder, __, values: getattr(builder, instruction)(*values, flags=["contract"])
 
     @overload(operation)
     def for_vectors(first, second):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202

@@ -107,9 +107,10 @@ class Workspace:
 
     def rebuild(self) -> None:
         """Carry the block over to the projection's present space."""
-        block = self.method.block
+        block, trace = self.method.block, self.held.trace
         self._release()
         self._build(block)
+        self.held = self.held._replace(trace=trace)
 
     def _release(self) -> None:
         self.close()
@@ -167,7 +168,7 @@ class Workspace:
     def core(self, block: np.ndarray, found: Measure, rates: Rates, size: float, share: float = 1) -> Core:
         """The states without which a step would lose more than `share` of its allowance."""
         laws = len(self.network.reactions)
-        worth = importance(block, found.trace, self.accuracy.floor, rates, laws, ESCAPING * size)
+        worth = importance(block, found, self.accuracy.floor, rates, laws, ESCAPING * size)
         return Core(self.space, find_core(worth, share * self._allowance(size), self.group))
 
     def snapshot(self, block: np.ndarray, time: float, step_error: np.ndarray) -> Snapshot:
@@ -181,6 +182,10 @@ class Workspace:
         held = self.held if block is self.method.block else self.measure(block)
         lost = -held.sums
         lost[0] += 1
+        shown = block
+        if held.plain_error.any() and len(held.level):
+            shown = block.copy()
+            shown[:, 0] = held.level
         return Snapshot(
-            self.space, block, lost, step_error, held.trace, self.most_states, self.most_local_states, slope
+            self.space, shown, lost, step_error, held.trace, self.most_states, self.most_local_states, slope
         )

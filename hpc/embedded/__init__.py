@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpc.embedded.banded import BandedStages
+from hpc.embedded.banded import BandedStages, PlainStages
 from hpc.embedded.chebyshev import ChebyshevSeries
 from hpc.embedded.flows import Flows, apply_flows
 from hpc.embedded.sparse import SparseStages, nearest_eigenvalues
@@ -20,10 +20,12 @@ class EmbeddedEngine:
     def apply(self, rates: Rates, block: np.ndarray) -> np.ndarray:
         return apply_flows(*self.flows[:3], *rates, block, vector_for(self.lanes))
 
-    def stages(self, kept: int, scratch: int = 0) -> Stages:
+    def stages(self, kept: int, scratch: int = 0, rounding: float = 0) -> Stages:
         if self.lanes == 1:
             return SparseStages(self.flows, self.space.network, kept, scratch)
-        return BandedStages(self.flows, self.space.network, kept, scratch, self.lanes)
+        if self.space.network.columns == 1:
+            return PlainStages(self.flows, self.space, kept, scratch, self.lanes, rounding)
+        return BandedStages(self.flows, self.space, kept, scratch)
 
     def series(self) -> Series:
         return ChebyshevSeries(self.flows, self.space.network)

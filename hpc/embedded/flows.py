@@ -20,6 +20,7 @@ class Flows(NamedTuple):
     sources: np.ndarray
     terms: np.ndarray
     band: int
+    origins: np.ndarray
 
     @classmethod
     def of(cls, space: StateSpace) -> Self:
@@ -52,7 +53,7 @@ def _collect(targets: np.ndarray, term_reactions: np.ndarray) -> tuple[np.ndarra
             sources[entry], terms[entry] = origins[state, term_reactions[term]], term
             entry += sources[entry] >= 0
     starts[2 * states] = entry
-    return starts, sources[:entry], terms[:entry], band
+    return starts, sources[:entry], terms[:entry], band, origins
 
 
 @kernel

@@ -50,20 +50,20 @@ def _runge_kutta() -> Recipe:
 
 _RUNGE_KUTTA, _RATIONAL = _runge_kutta(), rational.recipe(_Y, _NEXT_Y, _ERROR, _SCRATCH)
 _ACCEPTED = np.array([_NEXT_Y, _NEXT_SLOPE, _Y, _SLOPE, _ERROR, *_SCRATCH])
-# Rates count as steady if they change by this share of the error allowed.
-STEADY = 0.01
+# As shares of the error allowed: the change in rates that counts as steady, and what rounding may take.
+STEADY, ROUNDING_SHARE = 0.01, 0.1
 # The rational step's large coefficients magnify rounding, which hides smaller errors and losses than this.
 RATIONAL_FLOOR = 1e-9
 
 
 class Implicit:
     costly = False
-    first_reach = 100.0
-    growth = 8.0
+    first_reach = 1e4
+    growth = 100.0
 
     def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None:
         self.engine, self.group, self.accuracy = engine, engine.space.group, accuracy
-        self.stages, self.slots = engine.stages(_KEPT, len(_SCRATCH)), np.arange(len(_ACCEPTED))
+        self.stages, self.slots = engine.stages(_KEPT, len(_SCRATCH), ROUNDING_SHARE * accuracy.step), np.arange(len(_ACCEPTED))
         self.block = self.stages.blocks[_Y]
         self.block[:] = block
         # The stored slope is y′ times this, or is stale where this is None; and the same for the last trial's.

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import Polynomial, chebyshev
 from scipy.special import eval_laguerre
 
-from hpc.engine import MOST_TERMS, UNSOLVED, Recipe
+from hpc.engine import UNSOLVED, Recipe
 
 # This τ gives the least error on the negative axis, 7e-6, for this degree and order.
 POLE, DEGREE, ORDER = 9.5, 12, 4
@@ -32,16 +32,27 @@ def _fit(degree: int, order: int) -> np.ndarray:
 
 
 def recipe(block: int, result: int, error: int, scratch: range) -> Recipe:
-    """One step of `block` for the scale h/τ, in these slots. The powers of w are summed whenever `scratch` is full."""
-    best = _fit(DEGREE, ORDER)
+    """One step of `block` for the scale h/τ, in these slots, with DEGREE/2 of `scratch`.
+
+    Plain powers of w would magnify rounding 3,000 times. The second half starts afresh from w(2w − 1)⁵·block,
+    which leaves 45 times.
+    """
+    best, half = _fit(DEGREE, ORDER), DEGREE // 2
     # The gap to a poorer fit is four to ten times the error.
     sums = {result: best, error: (best - _fit(DEGREE - 2, ORDER - 1)) / 4}
-    lines: list[tuple[int, int, list[int], list[float]]] = []
-    for first in range(0, DEGREE, room := min(len(scratch), MOST_TERMS - 1)):
-        powers = list(scratch[: min(room, DEGREE - first)])
-        lines += [(slot, 0, [source], [1]) for source, slot in pairwise([block, *powers])]
-        for total, shares in sums.items():
-            earlier = [total] * (first > 0)
-            lines.append((total, UNSOLVED, earlier + powers, [1] * len(earlier) + [*shares[first:][:room]]))
-        block = powers[-1]
-    return Recipe.of(lines)
+    fresh = Polynomial([-1, 2]) ** (half - 1) * Polynomial([0, 1])
+    basis = np.eye(DEGREE)
+    basis[:, half:] = np.transpose([np.pad(fresh.coef, (k, half - 1 - k)) for k in range(half)])
+    shares = {total: np.linalg.solve(basis, own) for total, own in sums.items()}
+    powers = list(scratch[:half])
+    onward = [(slot, 0, [source], [1]) for source, slot in pairwise(powers)]
+    return Recipe.of(
+        [
+            (powers[0], 0, [block], [1]),
+            *onward,
+            *((total, UNSOLVED, powers, own[:half]) for total, own in shares.items()),
+            (powers[0], 0, powers, fresh.coef[1:]),
+            *onward,
+            *((total, UNSOLVED, [total, *powers], [1, *own[half:]]) for total, own in shares.items()),
+        ]
+    )

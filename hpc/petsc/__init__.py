@@ -24,7 +24,7 @@ class PetscEngine:
         columns.write(block)
         return generator.multiply(columns).read()
 
-    def stages(self, kept: int, scratch: int = 0) -> Stages:
+    def stages(self, kept: int, scratch: int = 0, rounding: float = 0) -> Stages:
         return PetscStages(self.generator, kept, scratch)
 
     def series(self) -> Series:
