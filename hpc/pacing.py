@@ -15,7 +15,7 @@ SHRUNK = 0.7
 # Cheap steps on so few states cost less than looking for any to drop.
 SMALL_SPACE = 400
 # Cheap steps simply run into the margin, which then grows by this share of its use and of the width.
-CHEAP_GAIN, CHEAP_ROOM = 0.3, 0.06
+CHEAP_GAIN, CHEAP_ROOM = 0.2, 0.06
 LEAST_PACE, MOST_PACE = 0.4, 1.5
 
 

@@ -14,6 +14,8 @@ from hpc.group import Group
 from hpc.ranks import Pool
 
 R = TypeVar("R")
+# Tails set the size of a state space, so it follows a high moment of the count.
+_MOMENT = 16
 _PILOT_ACCURACY = Accuracy(step=1e-2, loss=1e-2)
 
 
@@ -92,18 +94,18 @@ class SizeGuess(NamedTuple):
 
     @classmethod
     def near(cls, model: Model, theta: np.ndarray, times: np.ndarray, memory: float) -> Self:
-        """From E[molecules⁴] at its peak, in one rough solve at `theta`. `model` must have sensitivities."""
+        """From a high moment at its peak, in one rough solve at `theta`. `model` must have sensitivities."""
         try:
             snapshots = model.solver.solve(
                 model.parameters(theta[None], [0]), times, _PILOT_ACCURACY, Group(memory=memory)
             )
-            moments = [(1 + own.space.counts.sum(axis=1, dtype=float)) ** 4 @ own.block[:, :, 0] for own in snapshots]
+            moments = [(1 + own.space.counts.sum(axis=1, dtype=float)) ** _MOMENT @ own.block[:, :, 0] for own in snapshots]
         except SolveError:
             # The sweep itself will name a sample at fault.
             return cls(model.logarithmic, np.zeros_like(theta), 0.0)
         peak = max(moments, key=lambda moment: moment[0])
-        guess = cls(model.logarithmic, peak[1:] / peak[0] / 4, 0.0)
-        return guess._replace(offset=math.log(peak[0]) / 4 - float(guess(theta)))
+        guess = cls(model.logarithmic, peak[1:] / peak[0] / _MOMENT, 0.0)
+        return guess._replace(offset=math.log(peak[0]) / _MOMENT - float(guess(theta)))
 
     def __call__(self, theta: np.ndarray) -> np.ndarray:
         return self.offset + np.log(theta, out=theta.copy(), where=self.logarithmic) @ self.slopes
