@@ -57,7 +57,7 @@ def find_stops(
     stops: list[Stop] = []
     for time, switch, index in sorted(events):
         if not stops or time - stops[-1].time > 4 * SAME_TIME * horizon:
-            stops.append(Stop(time))
+            stops.append(Stop(time if time > 4 * SAME_TIME * horizon else 0.0))
         stops[-1].smooth &= switch == _OUTPUT
         if switch == _OUTPUT:
             stops[-1].outputs.append(index)

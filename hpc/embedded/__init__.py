@@ -1,5 +1,7 @@
 """The embedded engine: numba kernels on one rank."""
 
+from functools import cached_property
+
 import numpy as np
 
 from hpc.embedded.banded import BandedStages, PlainStages
@@ -15,7 +17,10 @@ from hpc.space import StateSpace
 class EmbeddedEngine:
     def __init__(self, space: StateSpace, lanes: int) -> None:
         self.space, self.lanes = space, lanes
-        self.flows = Flows.of(space)
+
+    @cached_property
+    def flows(self) -> Flows:
+        return Flows.of(self.space)
 
     def apply(self, rates: Rates, block: np.ndarray) -> np.ndarray:
         return apply_flows(*self.flows[:3], *rates, block, vector_for(self.lanes))
@@ -24,11 +29,11 @@ class EmbeddedEngine:
         if self.lanes == 1:
             return SparseStages(self.flows, self.space.network, kept, scratch)
         if self.space.network.columns == 1:
-            return PlainStages(self.flows, self.space, kept, scratch, self.lanes, rounding)
-        return BandedStages(self.flows, self.space, kept, scratch)
+            return PlainStages(self.space, kept, scratch, self.lanes, rounding)
+        return BandedStages(self.space, kept, scratch)
 
     def series(self) -> Series:
-        return ChebyshevSeries(self.flows, self.space.network)
+        return ChebyshevSeries(self.space)
 
     def eigenvalues(self, rates: Rates, shift: float, count: int) -> np.ndarray:
         return nearest_eigenvalues(self.flows, rates, shift, count)

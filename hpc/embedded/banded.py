@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hpc.embedded.elimination import list_exits, list_feeds, solve
-from hpc.embedded.flows import Flows
+from hpc.embedded.flows import find_origins
 from hpc.embedded.mixing import combine, mixture_of
 from hpc.engine import UNSOLVED, Recipe
 from hpc.jit import inlined, kernel
@@ -52,11 +52,12 @@ def _stacked(rates: Sequence[Rates], scale: float, precision: type) -> tuple[np.
 class BandedStages:
     """For one vector of lanes with sensitivities."""
 
-    def __init__(self, flows: Flows, space: StateSpace, kept: int, scratch: int) -> None:
-        band = max(flows.band, 1)
+    def __init__(self, space: StateSpace, kept: int, scratch: int) -> None:
+        origins, _, band = find_origins(space.targets)
+        band = max(band, 1)
         self.room = _Room(kept + scratch, len(space), space.network.columns, band, float)
         self.blocks = self.room.slots[:kept, band:-band]
-        feeds = list_feeds(space.targets, flows.origins, space.network.term_reactions, space.network.sourced, band)
+        feeds = list_feeds(space.targets, origins, space.network.term_reactions, space.network.sourced, band)
         self.pattern = list_exits(space.targets, band)[:2], feeds
 
     def run(self, recipe: Recipe, slots: np.ndarray, rates: Sequence[Rates], scale: float) -> None:
@@ -67,8 +68,8 @@ class BandedStages:
 class PlainStages:
     """For any number of vectors without sensitivities, which take turns in one room."""
 
-    def __init__(self, flows: Flows, space: StateSpace, kept: int, scratch: int, lanes: int, rounding: float) -> None:
-        band, self.rounding = max(flows.band, 1), rounding
+    def __init__(self, space: StateSpace, kept: int, scratch: int, lanes: int, rounding: float) -> None:
+        band, self.rounding = max(find_origins(space.targets)[2], 1), rounding
         self.shape = kept + scratch, len(space), 1, band
         self.room = _Room(*self.shape, np.float32 if rounding >= SINGLE_ROUNDING else float)
         self.blocks = aligned(kept, len(space), 1, lanes, fill=np.empty)

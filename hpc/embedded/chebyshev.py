@@ -1,243 +1,237 @@
-"""The Chebyshev recurrence, with a state's sensitivities side by side in one vector.
+"""The Chebyshev recurrence, on tiles of states. Its arrays are (column, slot)."""
 
-Sensitivities go in panels of up to eight. Each panel carries its own copy of the probability, so it
-runs alone and stays in cache.
-"""
+from typing import Any
 
 import numpy as np
 
-from hpc.embedded.flows import Flows
+from hpc.embedded.tiles import Tiles
 from hpc.jit import inlined, kernel
-from hpc.network import Network
 from hpc.rates import Rates
-from hpc.simd import Width, aligned, at, fma, load, opaque, splat, store, width
+from hpc.simd import LANES, aligned, at, fma, larger, largest, load, local, magnitude, opaque, splat, store, width
+from hpc.space import StateSpace
 
 _PREVIOUS, _CURRENT, _SUMS = range(3)
-_SCALAR = width(1)
-_LEAST_LAG = 128
+_TILE, _ONE = width(LANES), width(1)
+# In tiles: the least by which one product trails the last.
+_LEAST_LAG = 24
+# The sensitivities whose sums stay in registers.
+_PANEL = 4
 
 
 class ChebyshevSeries:
-    def __init__(self, flows: Flows, network: Network) -> None:
-        self.flows, self.reactions = flows[:3], len(network.reactions)
-        self.lag = max(flows.band, _LEAST_LAG)
-        self.states, self.columns = len(flows.starts) // 2, network.columns
-        self.panels = [
-            _Panel(self.states, slice(first, min(first + 8, self.columns)))
-            for first in range(1, max(self.columns, 2), 8)
-        ]
-        self.inflows = _list_inflows(*self.flows, self.reactions)
-        self.values = np.empty(len(self.inflows[1]))
-        self.diagonal = np.empty(self.states)
+    def __init__(self, space: StateSpace) -> None:
+        self.tiles = tiles = Tiles.of(space)
+        self.reactions, self.columns = len(space.network.reactions), space.network.columns
+        count = len(tiles.states) // LANES
+        # The factors at each entry's origins and at each tile's states.
+        self.factors: np.ndarray | None = None
+        self.entering = aligned(len(tiles.sources), LANES, fill=np.empty)
+        self.leaving = aligned(count, len(space.network.term_reactions), LANES, fill=np.empty)
+        # The entries of 2(I + G/λ) off the diagonal, and on it: for column 0, and what p takes from each other.
+        self.values = aligned(len(tiles.sources), LANES, fill=np.empty)
+        self.diagonal = aligned(count, self.columns, LANES, fill=np.empty)
+        # An odd number of cache lines keeps the columns in different sets of the cache.
+        self.vectors = aligned(0, self.columns, (count | 1) * LANES)
 
     def load(self, rates: Rates) -> float:
-        weights, factors = rates.weights[:, :, 0], rates.factors[:, :, 0]
-        # A law's weight goes into its matrix entries, which saves a product in the inner loop.
-        # A law that is off may still have a derivative, so it gets a weight too small to matter.
-        leads = np.where(weights[:, 0] == 0, 1e-100, weights[:, 0])
-        leads[self.reactions :] = 1
-        fastest = _assemble(*self.inflows, factors, leads, self.reactions, self.values, self.diagonal)
-        for panel in self.panels:
-            panel.ratios = np.zeros((len(weights), len(panel.lanes)))
-            panel.ratios[:, : panel.used] = weights[:, panel.columns]
-            _assemble_drains(factors, panel.ratios, -2 / fastest, panel.drains, panel.lanes)
-            panel.ratios /= leads[:, None]
-        return fastest
+        tiles, weights = self.tiles, np.ascontiguousarray(rates.weights[:, :, 0])
+        if rates.factors is not self.factors:
+            self.factors = rates.factors
+            _spread(rates.factors, tiles.states, tiles.terms, tiles.origins, self.entering, self.leaving)
+        self.ratios = np.empty_like(weights)
+        factors = tiles.terms, self.entering, self.leaving
+        return _assemble(weights, self.reactions, *factors, self.values, self.diagonal, self.ratios)
 
     def begin(self, block: np.ndarray, coefficients: np.ndarray) -> None:
-        self.opening = True
-        for panel in self.panels:
-            panel.reserve(len(coefficients))
-            _begin(block, panel.columns.start, panel.used, coefficients, panel.p, panel.s)
+        self.opening, self.used = True, _SUMS + len(coefficients)
+        if len(self.vectors) < self.used:
+            self.vectors = aligned(self.used, *self.vectors.shape[1:], fill=np.empty)
+        _begin(block, self.tiles.slots, coefficients, self.vectors)
 
     def extend(self, coefficients: np.ndarray) -> float:
-        coefficients = np.ascontiguousarray(coefficients)
-        for panel in self.panels:
-            matrix = *self.inflows, self.values, self.diagonal, panel.ratios, panel.drains
-            size = _extend(matrix, panel.p, panel.s, coefficients, self.opening, self.lag, panel.used > 0, panel.lanes)
-        self.opening = False
-        return size
+        matrix = *self.tiles[2:5], self.values, self.diagonal, self.ratios
+        opening, self.opening, lag = self.opening, False, max(self.tiles.reach, _LEAST_LAG)
+        return _extend(matrix, self.vectors, np.ascontiguousarray(coefficients), opening, lag)
 
     def results(self) -> np.ndarray:
-        blocks = np.empty((len(self.panels[0].p) - _SUMS, self.states, self.columns, 1))
-        for panel in self.panels:
-            _gather(panel.p, panel.s, panel.columns.start, panel.used, blocks)
+        blocks = np.empty((self.used - _SUMS, len(self.tiles.slots), self.columns, 1))
+        _gather(self.vectors[_SUMS:], self.tiles.slots, blocks)
         return blocks
 
 
-class _Panel:
-    """Some `columns` of the block. `drains` (state, lane) is what p takes from them at its own state."""
-
-    def __init__(self, states: int, columns: slice) -> None:
-        self.columns, self.used = columns, columns.stop - columns.start
-        self.lanes = width(4 if self.used <= 4 else 8)
-        self.p = self.s = np.empty(0)
-        self.drains = aligned(states, len(self.lanes))
-        self.ratios = np.empty(0)
-
-    def reserve(self, sums: int) -> None:
-        """Make `p` and `s` hold two terms and then `sums` sums."""
-        if len(self.p) != _SUMS + sums:
-            self.p = np.empty((_SUMS + sums, len(self.drains)))
-            self.s = aligned(_SUMS + sums, *self.drains.shape, fill=np.empty)
-
-
 @kernel
-def _list_inflows(
-    starts: np.ndarray, sources: np.ndarray, terms: np.ndarray, reactions: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Only the entering flows, compactly: at state x, laws from entry `[2x]` and derivatives from `[2x + 1]`."""
-    states = len(starts) // 2
-    own_starts = np.zeros(2 * states + 1, np.uint32)
-    own_sources, own_terms = np.empty(len(sources), np.uint32), np.empty(len(sources), np.uint16)
-    kept = 0
-    for state in range(states):
-        laws = kept
-        for entry in range(starts[2 * state + 1], starts[2 * state + 2]):
-            own_sources[kept], own_terms[kept] = sources[entry], terms[entry]
-            kept += 1
-            laws += terms[entry] < reactions
-        own_starts[2 * state + 1], own_starts[2 * state + 2] = laws, kept
-    return own_starts, own_sources[:kept], own_terms[:kept]
+def _spread(
+    factors: np.ndarray,
+    states: np.ndarray,
+    terms: np.ndarray,
+    origins: np.ndarray,
+    entering: np.ndarray,
+    leaving: np.ndarray,
+) -> None:
+    count = factors.shape[1]
+    for entry in range(len(terms)):
+        for lane in range(LANES):
+            origin = origins[entry, lane]
+            entering[entry, lane] = at(factors, origin * count + terms[entry]) if origin >= 0 else 0.0
+    for tile in range(len(leaving)):
+        for term in range(count):
+            for lane in range(LANES):
+                state = states[tile * LANES + lane]
+                leaving[tile, term, lane] = at(factors, state * count + term) if state >= 0 else 0.0
 
 
 @kernel
 def _assemble(
-    starts: np.ndarray,
-    sources: np.ndarray,
-    terms: np.ndarray,
-    factors: np.ndarray,
-    leads: np.ndarray,
+    weights: np.ndarray,
     reactions: int,
+    terms: np.ndarray,
+    entering: np.ndarray,
+    leaving: np.ndarray,
     values: np.ndarray,
     diagonal: np.ndarray,
+    ratios: np.ndarray,
 ) -> float:
-    """Fill in the entries of 2(I + A/λ); returns λ."""
-    fastest = 1e-50
-    for state in range(len(diagonal)):
-        exits = 0.0
-        for reaction in range(reactions):
-            exits += leads[reaction] * factors[state, reaction]
-        diagonal[state] = exits
-        fastest = max(fastest, abs(exits))
-    scale = 2 / fastest
-    for state in range(len(diagonal)):
-        diagonal[state] = 2 - scale * diagonal[state]
-    for entry in range(len(values)):
-        values[entry] = scale * leads[terms[entry]] * factors[sources[entry], terms[entry]]
-    return fastest
+    """Returns λ. A law's weight goes into its `values`, which saves a product, and `ratios` are over that weight."""
+    (count, columns), leads, fastest = weights.shape, np.ones(len(weights)), splat(1e-50, _TILE)
+    for term in range(count):
+        if term < reactions:
+            # A law that is off may still have a derivative, so it gets a weight too small to matter.
+            leads[term] = weights[term, 0] or 1e-100
+        for column in range(columns):
+            ratios[term, column] = weights[term, column] / leads[term]
+    for tile in range(len(leaving)):
+        fastest = larger(magnitude(_exits(leaving, tile, weights, 0)), fastest)
+    scale = 2 / largest(fastest)
+    for tile in range(len(leaving)):
+        for column in range(columns):
+            exits, shift = _exits(leaving, tile, weights, column), splat(2.0 * (column == 0), _TILE)
+            store(diagonal, (tile * columns + column) * LANES, fma(splat(-scale, _TILE), exits, shift))
+    for entry in range(len(terms)):
+        store(values, entry * LANES, splat(scale * leads[terms[entry]], _TILE) * load(entering, entry * LANES, _TILE))
+    return largest(fastest)
+
+
+@inlined
+def _exits(leaving: np.ndarray, tile: int, weights: np.ndarray, column: int) -> Any:
+    total, term = splat(0.0, _TILE), 0
+    while term < len(weights):
+        factor = load(leaving, (tile * len(weights) + term) * LANES, _TILE)
+        total, term = fma(splat(at(weights, term * weights.shape[1] + column), _TILE), factor, total), opaque(term + 1)
+    return total
 
 
 @kernel
-def _assemble_drains(factors: np.ndarray, weights: np.ndarray, scale: float, drains: np.ndarray, lanes: Width) -> None:
-    for state in range(len(factors)):
-        total = splat(0.0, lanes)
-        for term in range(len(weights)):
-            total = fma(splat(factors[state, term], lanes), load(weights, term * len(lanes), lanes), total)
-        store(drains, state * len(lanes), total * splat(scale, lanes))
+def _begin(block: np.ndarray, slots: np.ndarray, shares: np.ndarray, vectors: np.ndarray) -> None:
+    columns, size = vectors.shape[1], vectors.shape[2]
+    for place in range(0, _SUMS * columns * size, LANES):
+        store(vectors, place, splat(0.0, _TILE))
+    for state in range(len(slots)):
+        for column in range(columns):
+            place = (_CURRENT * columns + column) * size + at(slots, state)
+            store(vectors, place, load(block, state * columns + column, _ONE))
+    for own in range(len(shares)):
+        share = splat(shares[own], _TILE)
+        for place in range(0, columns * size, LANES):
+            store(vectors[_SUMS + own], place, share * load(vectors[_CURRENT], place, _TILE))
 
 
 @kernel
-def _begin(block: np.ndarray, first: int, used: int, shares: np.ndarray, p: np.ndarray, s: np.ndarray) -> None:
-    for slot in range(len(p)):
-        share = shares[slot - _SUMS] if slot >= _SUMS else 1.0 * (slot == _CURRENT)
-        for state in range(len(block)):
-            p[slot, state] = share * block[state, 0, 0]
-            for lane in range(s.shape[2] if used else 0):
-                s[slot, state, lane] = share * block[state, first + lane, 0] if lane < used else 0.0
-
-
-@kernel
-def _gather(p: np.ndarray, s: np.ndarray, first: int, used: int, blocks: np.ndarray) -> None:
+def _gather(sums: np.ndarray, slots: np.ndarray, blocks: np.ndarray) -> None:
+    columns, size = sums.shape[1], sums.shape[2]
     for own in range(len(blocks)):
-        for state in range(p.shape[1]):
-            blocks[own, state, 0, 0] = p[_SUMS + own, state]
-            for lane in range(used):
-                blocks[own, state, first + lane, 0] = s[_SUMS + own, state, lane]
+        for state in range(len(slots)):
+            for column in range(columns):
+                value = load(sums, (own * columns + column) * size + at(slots, state), _ONE)
+                store(blocks, (own * len(slots) + state) * columns + column, value)
 
 
 @kernel
 def _extend(
-    matrix: tuple[np.ndarray, ...],
-    p: np.ndarray,
-    s: np.ndarray,
-    coefficients: np.ndarray,
-    opening: bool,
-    lag: int,
-    sensitive: bool,
-    lanes: Width,
+    matrix: tuple[np.ndarray, ...], vectors: np.ndarray, coefficients: np.ndarray, opening: bool, lag: int
 ) -> float:
     """T_(k+1) = 2X·T_k − T_(k−1), written over T_(k−1), except that T_1 = X·T_0 in an `opening` call.
 
-    The products run together as a wave, each `lag` states behind the last, so that they share the cache.
+    The products run together as a wave, each `lag` tiles behind the last, so that they share the cache.
     """
-    states, terms = p.shape[1], coefficients.shape[1]
-    for front in range(0, states + (terms - 1) * lag, lag):
+    tiles, terms, (_, columns, size) = len(matrix[4]), coefficients.shape[1], vectors.shape
+    for front in range(0, tiles + (terms - 1) * lag, lag):
         for k in range(terms):
-            first, last = max(front - k * lag, 0), min(front - (k - 1) * lag, states)
-            old, new, halved = k % 2, 1 - k % 2, opening and k == 0
-            vectors = p[old], p[new], s[old], s[new]
-            if sensitive:
-                _multiply(matrix, vectors, first, last, halved, True, lanes)
-            else:
-                _multiply(matrix, vectors, first, last, halved, False, lanes)
+            first, last = max(front - k * lag, 0), min(front - (k - 1) * lag, tiles)
+            _multiply(matrix, vectors[k % 2], vectors[1 - k % 2], first, last)
+            for column in range(columns if opening and k == 0 else 0):
+                for place in range(column * size + first * LANES, column * size + last * LANES, LANES):
+                    store(vectors, place, splat(0.5, _TILE) * load(vectors, place, _TILE))
             # Two terms are at hand after every second product.
-            for own in range(len(coefficients) if k % 2 else 0):
-                shares = coefficients[own, k - 1], coefficients[own, k]
-                _add_terms(p, _SUMS + own, first, last, shares, _SCALAR)
-                _add_terms(s, _SUMS + own, first, last if sensitive else first, shares, lanes)
-    norm = 0.0
-    for state in range(states):
-        norm += abs(p[_CURRENT, state])
-    return norm
+            for column in range(columns if k % 2 else 0):
+                for own in range(len(coefficients)):
+                    shares = coefficients[own, k - 1], coefficients[own, k]
+                    _add_terms(vectors, _SUMS + own, column * size + first * LANES, column * size + last * LANES, shares)
+    sizes, norm = splat(0.0, _TILE), np.empty(LANES)
+    for place in range(0, tiles * LANES, LANES):
+        sizes = sizes + magnitude(load(vectors[_CURRENT], place, _TILE))
+    store(norm, 0, sizes)
+    return norm[0] + norm[1] + norm[2] + norm[3] + norm[4] + norm[5] + norm[6] + norm[7]
 
 
 @inlined
-def _add_terms(
-    vectors: np.ndarray, slot: int, first: int, last: int, shares: tuple[float, float], lanes: Width
-) -> None:
-    span = vectors.shape[1] * len(lanes)
-    for place in range(first * len(lanes), last * len(lanes), len(lanes)):
-        total = load(vectors, slot * span + place, lanes)
-        total = fma(splat(shares[0], lanes), load(vectors, _PREVIOUS * span + place, lanes), total)
-        total = fma(splat(shares[1], lanes), load(vectors, _CURRENT * span + place, lanes), total)
-        store(vectors, slot * span + place, total)
+def _add_terms(vectors: np.ndarray, into: int, start: int, end: int, shares: tuple[float, float]) -> None:
+    span = vectors.shape[1] * vectors.shape[2]
+    for place in range(start, end, LANES):
+        total = load(vectors, into * span + place, _TILE)
+        total = fma(splat(shares[0], _TILE), load(vectors, _PREVIOUS * span + place, _TILE), total)
+        total = fma(splat(shares[1], _TILE), load(vectors, _CURRENT * span + place, _TILE), total)
+        store(vectors, into * span + place, total)
 
 
 @inlined
-def _multiply(
-    matrix: tuple[np.ndarray, ...],
-    vectors: tuple[np.ndarray, ...],
-    first: int,
-    last: int,
-    halved: bool,
-    sensitive: bool,
-    lanes: Width,
-) -> None:
-    """old = 2X·current − old for the states from `first` to `last`, or half that."""
-    starts, sources, terms, values, diagonal, ratios, drains = matrix
-    old_p, p, old_s, s = vectors
-    size, scale = len(lanes), 0.5 if halved else 1.0
-    for state in range(first, last):
-        own, place = at(p, state), state * size
-        new_p = at(diagonal, state) * own - at(old_p, state)
-        moved = fed = splat(0.0, lanes)
-        if sensitive:
-            moved = splat(at(diagonal, state), lanes) * load(s, place, lanes)
-            fed = splat(own, lanes) * load(drains, place, lanes) - load(old_s, place, lanes)
-        entry, laws, end = np.int64(at(starts, 2 * state)), at(starts, 2 * state + 1), at(starts, 2 * state + 2)
+def _multiply(matrix: tuple[np.ndarray, ...], old: np.ndarray, current: np.ndarray, first: int, last: int) -> None:
+    """old = 2X·current − old for the tiles from `first` up to `last`. A constant width unrolls the loops over it."""
+    column = 1
+    while len(old) - column > _PANEL:
+        _multiply_panel((matrix, old, current, first, last, column), _PANEL, False)
+        column += _PANEL
+    task, left = (matrix, old, current, first, last, column), len(old) - column
+    if left == 0:
+        _multiply_panel(task, 0, True)
+    elif left == 1:
+        _multiply_panel(task, 1, True)
+    elif left == 2:
+        _multiply_panel(task, 2, True)
+    elif left == 3:
+        _multiply_panel(task, 3, True)
+    else:
+        _multiply_panel(task, 4, True)
+
+
+@inlined
+def _multiply_panel(task: Any, count: int, with_p: bool) -> None:
+    """For `count` sensitivities from `column` on, and the probability too if `with_p`."""
+    (starts, sources, terms, values, diagonal, ratios), old, current, first, last, column = task
+    (columns, size), sums = old.shape, local(_TILE)
+    for tile in range(first, last):
+        slot = tile * LANES
+        own, p = load(diagonal, slot * columns, _TILE), load(current, slot, _TILE)
+        new_p = own * p - load(old, slot, _TILE)
+        for i in range(count):
+            place = (column + i) * size + slot
+            fed = p * load(diagonal, slot * columns + (column + i) * LANES, _TILE) - load(old, place, _TILE)
+            store(sums, i * LANES, fma(own, load(current, place, _TILE), fed))
+        entry, laws, end = np.int64(at(starts, 2 * tile)), at(starts, 2 * tile + 1), at(starts, 2 * tile + 2)
         while entry < laws:
-            source, value = np.int64(at(sources, entry)), at(values, entry)
-            flux = value * at(p, source)
-            new_p += flux
-            if sensitive:
-                moved = fma(splat(value, lanes), load(s, source * size, lanes), moved)
-                fed = fma(splat(flux, lanes), load(ratios, np.int64(at(terms, entry)) * size, lanes), fed)
+            source, value = at(sources, entry), load(values, entry * LANES, _TILE)
+            flux, row = value * load(current, source, _TILE), at(terms, entry) * columns + column
+            new_p = new_p + flux
+            for i in range(count):
+                moved = fma(value, load(current, (column + i) * size + source, _TILE), load(sums, i * LANES, _TILE))
+                store(sums, i * LANES, fma(flux, splat(at(ratios, row + i), _TILE), moved))
             entry = opaque(entry + 1)
-        while sensitive and entry < end:
-            flux = at(values, entry) * at(p, at(sources, entry))
-            fed = fma(splat(flux, lanes), load(ratios, np.int64(at(terms, entry)) * size, lanes), fed)
+        while count and entry < end:
+            flux = load(values, entry * LANES, _TILE) * load(current, at(sources, entry), _TILE)
+            for i in range(count):
+                ratio = splat(at(ratios, at(terms, entry) * columns + column + i), _TILE)
+                store(sums, i * LANES, fma(flux, ratio, load(sums, i * LANES, _TILE)))
             entry = opaque(entry + 1)
-        store(old_p, state, splat(scale * new_p, _SCALAR))
-        if sensitive:
-            store(old_s, place, splat(scale, lanes) * (moved + fed))
+        if with_p:
+            store(old, slot, new_p)
+        for i in range(count):
+            store(old, (column + i) * size + slot, load(sums, i * LANES, _TILE))

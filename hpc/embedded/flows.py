@@ -20,24 +20,30 @@ class Flows(NamedTuple):
     sources: np.ndarray
     terms: np.ndarray
     band: int
-    origins: np.ndarray
 
     @classmethod
     def of(cls, space: StateSpace) -> Self:
-        return cls(*_collect(space.targets, space.network.term_reactions))
+        origins, _, band = find_origins(space.targets)
+        return cls(*_collect(space.targets, origins, space.network.term_reactions), band)
 
 
 @kernel
-def _collect(targets: np.ndarray, term_reactions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    states, reactions = targets.shape
-    origins = np.full((states, reactions), -1, np.int32)
-    band = 0
-    for state in range(states):
-        for reaction in range(reactions):
+def find_origins(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """Whence each (state, reaction) is reached, or −1; how many states each reaction reaches; and the band."""
+    origins, links, band = np.full(targets.shape, -1, np.int32), np.zeros(targets.shape[1], np.int64), 0
+    for state in range(len(targets)):
+        for reaction in range(targets.shape[1]):
             target = targets[state, reaction]
             if target >= 0:
                 origins[target, reaction] = state
+                links[reaction] += 1
                 band = max(band, abs(target - state))
+    return origins, links, band
+
+
+@kernel
+def _collect(targets: np.ndarray, origins: np.ndarray, term_reactions: np.ndarray) -> tuple[np.ndarray, ...]:
+    states = len(targets)
     starts = np.empty(2 * states + 1, np.int64)
     sources = np.empty(2 * states * len(term_reactions) + 1, np.int32)
     terms = np.empty(len(sources), np.int32)
@@ -53,7 +59,7 @@ def _collect(targets: np.ndarray, term_reactions: np.ndarray) -> tuple[np.ndarra
             sources[entry], terms[entry] = origins[state, term_reactions[term]], term
             entry += sources[entry] >= 0
     starts[2 * states] = entry
-    return starts, sources[:entry], terms[:entry], band, origins
+    return starts, sources[:entry], terms[:entry]
 
 
 @kernel

@@ -13,7 +13,7 @@ from hpc.simd import width
 
 def _matrix(flows: Flows, rates: Rates) -> csc_array:
     """The generator A."""
-    starts, sources, terms, *_ = flows
+    starts, sources, terms, _ = flows
     states = len(starts) // 2
     signs = np.repeat(np.tile([-1.0, 1.0], states), np.diff(starts))
     values = signs * rates.weights[terms, 0, 0] * rates.factors[sources, terms, 0]
