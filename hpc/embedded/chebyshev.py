@@ -10,7 +10,8 @@ from hpc.rates import Rates
 from hpc.simd import LANES, aligned, at, fma, larger, largest, load, local, magnitude, opaque, splat, store, width
 from hpc.space import StateSpace
 
-_PREVIOUS, _CURRENT, _SUMS = range(3)
+# Terms are written round a ring, and added to the sums whenever that is full. The long one pays for several sums.
+_SHORT_RING, _LONG_RING, _FEW_SUMS = 2, 6, 2
 _TILE, _ONE = width(LANES), width(1)
 # In tiles: the least by which one product trails the last.
 _LEAST_LAG = 24
@@ -43,19 +44,20 @@ class ChebyshevSeries:
         return _assemble(weights, self.reactions, *factors, self.values, self.diagonal, self.ratios)
 
     def begin(self, block: np.ndarray, coefficients: np.ndarray) -> None:
-        self.opening, self.used = True, _SUMS + len(coefficients)
+        self.ring = _SHORT_RING if len(coefficients) <= _FEW_SUMS else _LONG_RING
+        self.opening, self.used = True, self.ring + len(coefficients)
         if len(self.vectors) < self.used:
             self.vectors = aligned(self.used, *self.vectors.shape[1:], fill=np.empty)
-        _begin(block, self.tiles.slots, coefficients, self.vectors)
+        _begin(block, self.tiles.slots, coefficients, self.vectors[self.ring - 2 :])
 
     def extend(self, coefficients: np.ndarray) -> float:
         matrix = *self.tiles[2:5], self.values, self.diagonal, self.ratios
         opening, self.opening, lag = self.opening, False, max(self.tiles.reach, _LEAST_LAG)
-        return _extend(matrix, self.vectors, np.ascontiguousarray(coefficients), opening, lag)
+        return _extend(matrix, self.vectors, self.ring, np.ascontiguousarray(coefficients), opening, lag)
 
     def results(self) -> np.ndarray:
-        blocks = np.empty((self.used - _SUMS, len(self.tiles.slots), self.columns, 1))
-        _gather(self.vectors[_SUMS:], self.tiles.slots, blocks)
+        blocks = np.empty((self.used - self.ring, len(self.tiles.slots), self.columns, 1))
+        _gather(self.vectors[self.ring :], self.tiles.slots, blocks)
         return blocks
 
 
@@ -122,17 +124,17 @@ def _exits(leaving: np.ndarray, tile: int, weights: np.ndarray, column: int) -> 
 
 @kernel
 def _begin(block: np.ndarray, slots: np.ndarray, shares: np.ndarray, vectors: np.ndarray) -> None:
+    """`vectors` become zeros, `block`, and then `block` times each of `shares`."""
     columns, size = vectors.shape[1], vectors.shape[2]
-    for place in range(0, _SUMS * columns * size, LANES):
+    for place in range(0, 2 * columns * size, LANES):
         store(vectors, place, splat(0.0, _TILE))
     for state in range(len(slots)):
         for column in range(columns):
-            place = (_CURRENT * columns + column) * size + at(slots, state)
-            store(vectors, place, load(block, state * columns + column, _ONE))
+            store(vectors, (columns + column) * size + at(slots, state), load(block, state * columns + column, _ONE))
     for own in range(len(shares)):
         share = splat(shares[own], _TILE)
         for place in range(0, columns * size, LANES):
-            store(vectors[_SUMS + own], place, share * load(vectors[_CURRENT], place, _TILE))
+            store(vectors[2 + own], place, share * load(vectors[1], place, _TILE))
 
 
 @kernel
@@ -147,9 +149,9 @@ def _gather(sums: np.ndarray, slots: np.ndarray, blocks: np.ndarray) -> None:
 
 @kernel
 def _extend(
-    matrix: tuple[np.ndarray, ...], vectors: np.ndarray, coefficients: np.ndarray, opening: bool, lag: int
+    matrix: tuple[np.ndarray, ...], vectors: np.ndarray, ring: int, coefficients: np.ndarray, opening: bool, lag: int
 ) -> float:
-    """T_(k+1) = 2X·T_k − T_(k−1), written over T_(k−1), except that T_1 = X·T_0 in an `opening` call.
+    """T_(k+1) = 2X·T_k − T_(k−1), except that T_1 = X·T_0 in an `opening` call.
 
     The products run together as a wave, each `lag` tiles behind the last, so that they share the cache.
     """
@@ -157,56 +159,65 @@ def _extend(
     for front in range(0, tiles + (terms - 1) * lag, lag):
         for k in range(terms):
             first, last = max(front - k * lag, 0), min(front - (k - 1) * lag, tiles)
-            _multiply(matrix, vectors[k % 2], vectors[1 - k % 2], first, last)
-            for column in range(columns if opening and k == 0 else 0):
-                for place in range(column * size + first * LANES, column * size + last * LANES, LANES):
+            _multiply((matrix, vectors[k % ring], vectors[(k - 1) % ring], vectors[(k - 2) % ring], first, last))
+            for column in range(0, columns * size, size):
+                start, end = column + first * LANES, column + last * LANES
+                for place in range(start, end if opening and k == 0 else start, LANES):
                     store(vectors, place, splat(0.5, _TILE) * load(vectors, place, _TILE))
-            # Two terms are at hand after every second product.
-            for column in range(columns if k % 2 else 0):
-                for own in range(len(coefficients)):
-                    shares = coefficients[own, k - 1], coefficients[own, k]
-                    _add_terms(vectors, _SUMS + own, column * size + first * LANES, column * size + last * LANES, shares)
-    sizes, norm = splat(0.0, _TILE), np.empty(LANES)
+                if k % ring < ring - 1:
+                    continue
+                if ring == _SHORT_RING:
+                    _add_terms(vectors, _SHORT_RING, coefficients, k, start, end)
+                else:
+                    _add_terms(vectors, _LONG_RING, coefficients, k, start, end)
+    sizes, lanes, norm = splat(0.0, _TILE), local(_TILE), 0.0
     for place in range(0, tiles * LANES, LANES):
-        sizes = sizes + magnitude(load(vectors[_CURRENT], place, _TILE))
-    store(norm, 0, sizes)
-    return norm[0] + norm[1] + norm[2] + norm[3] + norm[4] + norm[5] + norm[6] + norm[7]
+        sizes = sizes + magnitude(load(vectors[ring - 1], place, _TILE))
+    store(lanes, 0, sizes)
+    for lane in range(LANES):
+        norm += at(lanes, lane)
+    return norm
 
 
 @inlined
-def _add_terms(vectors: np.ndarray, into: int, start: int, end: int, shares: tuple[float, float]) -> None:
-    span = vectors.shape[1] * vectors.shape[2]
+def _add_terms(vectors: np.ndarray, ring: int, coefficients: np.ndarray, last: int, start: int, end: int) -> None:
+    """Add the ring, whose `last` term has just been computed, to each sum from `start` up to `end`."""
+    span, terms = vectors.shape[1] * vectors.shape[2], local(_TILE)
     for place in range(start, end, LANES):
-        total = load(vectors, into * span + place, _TILE)
-        total = fma(splat(shares[0], _TILE), load(vectors, _PREVIOUS * span + place, _TILE), total)
-        total = fma(splat(shares[1], _TILE), load(vectors, _CURRENT * span + place, _TILE), total)
-        store(vectors, into * span + place, total)
+        for i in range(ring):
+            store(terms, i * LANES, load(vectors, i * span + place, _TILE))
+        own = 0
+        while own < len(coefficients):
+            total, shares = load(vectors, (ring + own) * span + place, _TILE), own * coefficients.shape[1] + last + 1 - ring
+            for i in range(ring):
+                total = fma(splat(at(coefficients, shares + i), _TILE), load(terms, i * LANES, _TILE), total)
+            store(vectors, (ring + own) * span + place, total)
+            own = opaque(own + 1)
 
 
 @inlined
-def _multiply(matrix: tuple[np.ndarray, ...], old: np.ndarray, current: np.ndarray, first: int, last: int) -> None:
-    """old = 2X·current − old for the tiles from `first` up to `last`. A constant width unrolls the loops over it."""
-    column = 1
-    while len(old) - column > _PANEL:
-        _multiply_panel((matrix, old, current, first, last, column), _PANEL, False)
-        column += _PANEL
-    task, left = (matrix, old, current, first, last, column), len(old) - column
+def _multiply(task: Any) -> None:
+    """new = 2X·current − old for the tiles from `first` up to `last`. A constant count unrolls the loops over it."""
+    column, left = 1, len(task[1]) - 1
+    while left > _PANEL:
+        _multiply_panel(task, column, _PANEL, False)
+        column, left = column + _PANEL, left - _PANEL
     if left == 0:
-        _multiply_panel(task, 0, True)
+        _multiply_panel(task, column, 0, True)
     elif left == 1:
-        _multiply_panel(task, 1, True)
+        _multiply_panel(task, column, 1, True)
     elif left == 2:
-        _multiply_panel(task, 2, True)
+        _multiply_panel(task, column, 2, True)
     elif left == 3:
-        _multiply_panel(task, 3, True)
+        _multiply_panel(task, column, 3, True)
     else:
-        _multiply_panel(task, 4, True)
+        _multiply_panel(task, column, 4, True)
 
 
 @inlined
-def _multiply_panel(task: Any, count: int, with_p: bool) -> None:
+def _multiply_panel(task: Any, column: int, count: int, with_p: bool) -> None:
     """For `count` sensitivities from `column` on, and the probability too if `with_p`."""
-    (starts, sources, terms, values, diagonal, ratios), old, current, first, last, column = task
+    (starts, sources, terms, values, diagonal, ratios), new, current, old, first, last = task
     (columns, size), sums = old.shape, local(_TILE)
     for tile in range(first, last):
         slot = tile * LANES
@@ -232,6 +243,6 @@ def _multiply_panel(task: Any, count: int, with_p: bool) -> None:
                 store(sums, i * LANES, fma(flux, ratio, load(sums, i * LANES, _TILE)))
             entry = opaque(entry + 1)
         if with_p:
-            store(old, slot, new_p)
+            store(new, slot, new_p)
         for i in range(count):
-            store(old, (column + i) * size + slot, load(sums, i * LANES, _TILE))
+            store(new, (column + i) * size + slot, load(sums, i * LANES, _TILE))
