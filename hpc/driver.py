@@ -21,6 +21,8 @@ from hpc.workspace import Workspace
 # A step this short against the way to the next stop may see information set in.
 ONSET_STEP = 1e-3
 MOST_FAILURES = 24
+# Where the method allows, this many steps are judged together, once the last took this share of its tolerance.
+MOST_PIECES, STRAINED = 4, 0.15
 # The share of a step's error by which the kinks that it passes over may bend a rate.
 ROUGHNESS = 0.03
 # Costly steps are usually exact, and leave the whole tolerance to the loss. Where they are not, it gets this share.
@@ -40,8 +42,8 @@ class Driver:
         self.inset = SAME_TIME * work.horizon
         self.time, self.step_error = 0.0, np.zeros(len(work.parameters))
         self.peak_trace = work.held.trace
-        # Whether the last step had no error to speak of.
-        self.exact = False
+        # Whether the last step had no error to speak of, and whether the next is to be taken in pieces.
+        self.exact = self.divisible = False
 
     def run(self) -> Iterator[Snapshot]:
         work = self.work
@@ -87,9 +89,9 @@ class Driver:
         while self.size > 1e-3 * self.inset and failures <= MOST_FAILURES:
             work.group.tick()
             work.foresee(self._smooth_spans)
-            end, marks = self._plan()
+            end, marks, pieces = self._plan()
             size = end - self.time
-            trial = work.method.attempt(partial(self._rates_until, end), size, marks)
+            trial = work.method.attempt(partial(self._rates_until, end), size, marks, pieces)
             if trial.block is None:
                 self.size = trial.longest
                 continue
@@ -100,12 +102,14 @@ class Driver:
             errors = lasting_errors(*found[1:4], work.held.trace, self.peak_trace, brief)
             error = float(errors.max()) / work.accuracy.step
             change = 0.9 * (error + 1e-10) ** (-1 / trial.response)
+            self.divisible = trial.divisible and error > STRAINED
             if not error <= 1:
-                self.size = size * (change if change > 0.05 else 0.05)
+                least = 1 / MOST_PIECES if trial.divisible and pieces == 1 else 0.05
+                self.size = size / pieces * (change if change > least else least)
             elif (loss := work.loss(found, size)) > 1:
                 self.pacer.widen(trial, found, size, loss, failures)
                 failures += 1
-                self.size = size / 2 if failures > 2 else self.size
+                self.size = size / pieces / 2 if failures > 2 else self.size
             else:
                 work.method.accept()
                 work.held, self.time, self.exact = found, end, trial.error is None
@@ -113,16 +117,18 @@ class Driver:
                 self.peak_trace = np.maximum(self.peak_trace, found.trace)
                 self.step_error = np.maximum(self.step_error, errors)
                 # A step cut short by a stop, and far within the tolerance, says nothing against longer ones.
+                size /= pieces
                 wanted = size * change if change < work.method.growth else max(size * work.method.growth, self.size)
                 self.size = min(wanted, trial.longest)
                 return trial
         raise AccuracyError(f"no step from t = {self.time:.6g} meets the tolerance")
 
-    def _plan(self) -> tuple[float, np.ndarray]:
-        """The end of the next step, and the fractions of it at which it passes outputs."""
+    def _plan(self) -> tuple[float, np.ndarray, int]:
+        """The end of the next step, the fractions of it at which it passes outputs, and its pieces."""
         remaining = self.stops[0].time - self.time
         if (steps := math.ceil(remaining / self.size - 1e-9)) > 1:
-            return self.time + remaining / steps, np.empty(0)
+            pieces = min(steps, MOST_PIECES) if self.divisible else 1
+            return self.stops[0].time - remaining * (steps - pieces) / steps, np.empty(0), pieces
         values = self.work.space.total * self.work.network.columns
         reached = [self.stops[0]]
         for stop in islice(self.stops, 1, 1 + self.exact * min(MOST_PASSED, MOST_PASSED_VALUES // values)):
@@ -130,7 +136,7 @@ class Driver:
                 break
             reached.append(stop)
         end = reached.pop().time
-        return end, np.array([(stop.time - self.time) / (end - self.time) for stop in reached])
+        return end, np.array([(stop.time - self.time) / (end - self.time) for stop in reached]), 1
 
     def _rates_until(self, end: float, fractions: np.ndarray) -> list[Rates]:
         inset = min(self.inset, (end - self.time) / 2)

@@ -129,7 +129,9 @@ def _importance(
                 s = load(block, row + column, lanes)
                 squares = fma(s, s, squares)
             if columns > 1:
-                share = p + squares / ((load(level, state * size + first, lanes) + splat(floor, lanes)) * load(trace, first, lanes))
+                share = p + squares / (
+                    (load(level, state * size + first, lanes) + splat(floor, lanes)) * load(trace, first, lanes)
+                )
             for reaction in range(reactions):
                 factor = load_shared(factors, state * factors.shape[1] + reaction, first, lanes)
                 exits = fma(load(weights, reaction * columns * size + first, lanes), factor, exits)

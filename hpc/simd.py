@@ -198,7 +198,9 @@ def largest(_: Any, vector: Any) -> Any:
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def lowered(_: Any, first: Any, second: Any) -> Any:
-        return first(first, second), lambda _, builder, __, values: getattr(builder, instruction)(*values, flags=["contract"])
+        return first(first, second), lambda _, builder, __, values: getattr(builder, instruction)(
+            *values, flags=["contract"]
+        )
 
     @overload(operation)
     def for_vectors(first, second):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202

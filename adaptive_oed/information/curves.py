@@ -25,11 +25,11 @@ from hpc.snapshot import Snapshot
 class CurveSweep(FisherSweep):
     """Gives F and dF/dt, (2, assay, time, parameter, parameter), under the error control of `FisherSweep`."""
 
-    def _attempt(self, parameters: np.ndarray, group: Group, accuracy: Accuracy) -> tuple[list[Any], Excess]:
+    def _attempt(self, group: Group, parameters: np.ndarray, accuracy: Accuracy) -> list[tuple[Any, Excess]]:
         self.slopes: list[np.ndarray] = []
-        results, excess = super()._attempt(parameters, group, accuracy)
+        results = super()._attempt(group, parameters, accuracy)
         slopes = np.reshape(self.slopes, (len(self.times), -1, *self.slopes[0].shape)).swapaxes(0, 2)
-        return [np.array([own.fim, slope]) for own, slope in zip(results, slopes, strict=True)], excess
+        return [(np.array([own.fim, slope]), excess) for (own, excess), slope in zip(results, slopes, strict=True)]
 
     def _read(
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy

@@ -14,7 +14,7 @@ from adaptive_oed.model.sweep import Batch, Sweep
 from adaptive_oed.observation import observe
 from adaptive_oed.observation.law import Law
 from adaptive_oed.observation.stages import Nodes
-from hpc.accuracy import Accuracy, Excess, refine
+from hpc.accuracy import Accuracy, Excess, refine_lanes
 from hpc.group import Group
 from hpc.jit import kernel
 from hpc.snapshot import Snapshot
@@ -44,9 +44,9 @@ class FisherSweep(Sweep[Fisher]):
     def solve(self, batch: Batch, parameters: np.ndarray, group: Group) -> list[Fisher]:
         loss = FIRST_LOSS if self.model.solver.banded else FIRST_WIDE_LOSS
         first = Accuracy(step=STEP_SHARE * self.tolerance, loss=loss * self.tolerance)
-        return refine(partial(self._attempt, parameters, group), first)
+        return refine_lanes(partial(self._attempt, group), parameters, first)
 
-    def _attempt(self, parameters: np.ndarray, group: Group, accuracy: Accuracy) -> tuple[list[Fisher], Excess]:
+    def _attempt(self, group: Group, parameters: np.ndarray, accuracy: Accuracy) -> list[tuple[Fisher, Excess]]:
         history = []
         for snapshot in self.model.solver.solve(parameters, self.times, accuracy, group):
             reads = [self._read(assay, snapshot, parameters, accuracy) for assay in self.model.observed]
@@ -59,7 +59,7 @@ class FisherSweep(Sweep[Fisher]):
         results = [Fisher(*lane, snapshot.most_states, snapshot.most_local_states) for lane in lanes]
         steps = from_steps / (STEP_SHARE * self.tolerance)
         losses = from_loss / (LOSS_SHARE * self.tolerance * np.maximum(2 - steps, 1))
-        return results, Excess(losses.max(), steps.max())
+        return list(zip(results, map(Excess, losses.max(axis=(1, 2)), steps.max(axis=(1, 2))), strict=True))
 
     def _read(
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy

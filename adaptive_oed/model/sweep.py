@@ -99,7 +99,9 @@ class SizeGuess(NamedTuple):
             snapshots = model.solver.solve(
                 model.parameters(theta[None], [0]), times, _PILOT_ACCURACY, Group(memory=memory)
             )
-            moments = [(1 + own.space.counts.sum(axis=1, dtype=float)) ** _MOMENT @ own.block[:, :, 0] for own in snapshots]
+            moments = [
+                (1 + own.space.counts.sum(axis=1, dtype=float)) ** _MOMENT @ own.block[:, :, 0] for own in snapshots
+            ]
         except SolveError:
             # The sweep itself will name a sample at fault.
             return cls(model.logarithmic, np.zeros_like(theta), 0.0)

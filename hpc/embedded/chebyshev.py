@@ -188,7 +188,10 @@ def _add_terms(vectors: np.ndarray, ring: int, coefficients: np.ndarray, last: i
             store(terms, i * LANES, load(vectors, i * span + place, _TILE))
         own = 0
         while own < len(coefficients):
-            total, shares = load(vectors, (ring + own) * span + place, _TILE), own * coefficients.shape[1] + last + 1 - ring
+            total, shares = (
+                load(vectors, (ring + own) * span + place, _TILE),
+                own * coefficients.shape[1] + last + 1 - ring,
+            )
             for i in range(ring):
                 total = fma(splat(at(coefficients, shares + i), _TILE), load(terms, i * LANES, _TILE), total)
             store(vectors, (ring + own) * span + place, total)

@@ -50,7 +50,7 @@ class Exponential:
     def accept(self) -> None:
         self.block = self.result
 
-    def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray) -> Trial:
+    def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray, pieces: int = 1) -> Trial:
         rates, self.longest = rates_at(np.concatenate([_QUARTERS, marks])), np.inf
         end = rates[len(_QUARTERS) - 1]
         try:

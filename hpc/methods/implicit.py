@@ -9,7 +9,7 @@ import numpy as np
 from hpc.accuracy import Accuracy
 from hpc.engine import UNSOLVED, Engine, Recipe
 from hpc.methods import RatesAt, Trial, rational
-from hpc.rates import variation
+from hpc.rates import Rates, variation
 
 DIAGONAL = 1 / 4
 TABLEAU = np.array(
@@ -63,7 +63,10 @@ class Implicit:
 
     def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None:
         self.engine, self.group, self.accuracy = engine, engine.space.group, accuracy
-        self.stages, self.slots = engine.stages(_KEPT, len(_SCRATCH), ROUNDING_SHARE * accuracy.step), np.arange(len(_ACCEPTED))
+        self.stages, self.slots = (
+            engine.stages(_KEPT, len(_SCRATCH), ROUNDING_SHARE * accuracy.step),
+            np.arange(len(_ACCEPTED)),
+        )
         self.block = self.stages.blocks[_Y]
         self.block[:] = block
         # The stored slope is y′ times this, or is stale where this is None; and the same for the last trial's.
@@ -73,21 +76,37 @@ class Implicit:
     def restart(self) -> None:
         self.slope_scale = None
 
-    def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray) -> Trial:
+    def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray, pieces: int = 1) -> Trial:
         rates = rates_at(NODES)
         steady = self.group.max(variation(rates)) <= STEADY * self.accuracy.step
-        blocks, slots = self.stages.blocks, self.slots
         if steady and min(self.accuracy.step, self.accuracy.loss) >= RATIONAL_FLOOR:
-            self.stages.run(_RATIONAL, slots, rates[1:2], size / rational.POLE)
-            self.next_slope_scale, response = None, 1.7
+            self._rational(rates[1:2], size, pieces)
+            self.next_slope_scale, response = None, 1.7 if pieces == 1 else 2.5
         else:
-            if self.slope_scale is None:
-                blocks[slots[_SLOPE]], self.slope_scale = self.engine.apply(rates[0], self.block), 1.0
-            shares = _RUNGE_KUTTA.shares.copy()
-            shares[:, 1] *= size / self.slope_scale
-            self.stages.run(Recipe(_RUNGE_KUTTA.lines, shares), slots, rates, size * DIAGONAL)
+            self._runge_kutta(rates, size)
             self.next_slope_scale, response = size, 3.0
-        return Trial(blocks[slots[_NEXT_Y]], blocks[slots[_ERROR]], rates[-1], response=response)
+        block, error = (self.stages.blocks[self.slots[slot]] for slot in (_NEXT_Y, _ERROR))
+        return Trial(block, error, rates[-1], response=response, divisible=self.next_slope_scale is None)
+
+    def _rational(self, rates: list[Rates], size: float, pieces: int) -> None:
+        """Functions of one generator commute, so each piece leaves the same error at the end as the last does.
+
+        That is far less than the first piece's own if a transient has died away since.
+        """
+        slots = self.slots.copy()
+        for left in range(pieces - 1, -1, -1):
+            slots[_NEXT_Y] = self.slots[_NEXT_SLOPE if left % 2 else _NEXT_Y]
+            self.stages.run(_RATIONAL, slots, rates, size / pieces / rational.POLE)
+            slots[_Y] = slots[_NEXT_Y]
+        if pieces > 1:
+            self.stages.blocks[slots[_ERROR]] *= pieces
+
+    def _runge_kutta(self, rates: list[Rates], size: float) -> None:
+        if self.slope_scale is None:
+            self.stages.blocks[self.slots[_SLOPE]], self.slope_scale = self.engine.apply(rates[0], self.block), 1.0
+        shares = _RUNGE_KUTTA.shares.copy()
+        shares[:, 1] *= size / self.slope_scale
+        self.stages.run(Recipe(_RUNGE_KUTTA.lines, shares), self.slots, rates, size * DIAGONAL)
 
     def accept(self) -> None:
         self.slots, self.slope_scale = self.slots[_ACCEPTED], self.next_slope_scale
