@@ -27,7 +27,7 @@ MOST_PIECES, STRAINED = 4, 0.15
 ROUGHNESS = 0.03
 # Costly steps are usually exact, and leave the whole tolerance to the loss. Where they are not, it gets this share.
 INEXACT_LOSS_SHARE = 0.5
-# An exact step may pass this many outputs, whose blocks may hold this many values in all.
+# A step may pass this many outputs, whose blocks may hold this many values in all.
 MOST_PASSED, MOST_PASSED_VALUES = 10, 2_000_000
 
 
@@ -42,8 +42,8 @@ class Driver:
         self.inset = SAME_TIME * work.horizon
         self.time, self.step_error = 0.0, np.zeros(len(work.parameters))
         self.peak_trace = work.held.trace
-        # Whether the last step had no error to speak of, and whether the next is to be taken in pieces.
-        self.exact = self.divisible = False
+        # Whether the next step may pass outputs, and whether it is to be taken in pieces.
+        self.passes = self.divisible = False
 
     def run(self) -> Iterator[Snapshot]:
         work = self.work
@@ -112,7 +112,7 @@ class Driver:
                 self.size = size / pieces / 2 if failures > 2 else self.size
             else:
                 work.method.accept()
-                work.held, self.time, self.exact = found, end, trial.error is None
+                work.held, self.time, self.passes = found, end, trial.passes
                 self.pacer.record(trial.rates, loss)
                 self.peak_trace = np.maximum(self.peak_trace, found.trace)
                 self.step_error = np.maximum(self.step_error, errors)
@@ -131,7 +131,7 @@ class Driver:
             return self.stops[0].time - remaining * (steps - pieces) / steps, np.empty(0), pieces
         values = self.work.space.total * self.work.network.columns
         reached = [self.stops[0]]
-        for stop in islice(self.stops, 1, 1 + self.exact * min(MOST_PASSED, MOST_PASSED_VALUES // values)):
+        for stop in islice(self.stops, 1, 1 + self.passes * min(MOST_PASSED, MOST_PASSED_VALUES // values)):
             if not reached[-1].smooth or stop.time > self.time + self.size:
                 break
             reached.append(stop)
@@ -153,7 +153,7 @@ class Driver:
         self.pacer.arrive(stop)
         if not stop.smooth:
             work.method.restart()
-            self.exact = False
+            self.passes = False
         if not stop.impulses:
             return
         block, after = work.method.block, np.array([stop.time + self.inset])

@@ -16,6 +16,9 @@ SHRUNK = 0.7
 SMALL_SPACE = 400
 # Cheap steps simply run into the margin, which then grows by this share of its use and of the width.
 CHEAP_GAIN, CHEAP_ROOM = 0.2, 0.06
+# On a small space a rebuild costs more than a costly step, so it gets more room: about these states, and this share
+# of its width at most.
+SPARE_STATES, MOST_ROOM = 120, 0.6
 LEAST_PACE, MOST_PACE = 0.4, 1.5
 
 
@@ -57,7 +60,7 @@ class Pacer:
             gain = self.pace * (math.sqrt(age + size) - math.sqrt(age)) / (math.sqrt(age) - math.sqrt(age - elapsed))
             if gain > (affordable := projection.affordable_gain(core)):
                 longest, gain = size * affordable / gain, affordable
-            due, room = due or projection.outgrows(core, gain), 0.0
+            due, room = due or projection.outgrows(core, gain), self._spare_room()
         if due:
             projection.follow(core, gain, room)
             self._rebuild()
@@ -70,9 +73,12 @@ class Pacer:
         core = work.core(work.method.block, work.held, trial.rates, size)
         reached = work.core(trial.block, found, trial.rates, size, 0.1**failures)
         # A tail falls by about one e-fold over that share of the width.
-        room = 0.0 if self.costly else CHEAP_ROOM * math.log(min(loss / WARNING_LOSS, 1e6))
+        room = self._spare_room() if self.costly else CHEAP_ROOM * math.log(min(loss / WARNING_LOSS, 1e6))
         work.projection.widen(core, reached, CHEAP_GAIN, room, failures)
         self._rebuild()
+
+    def _spare_room(self) -> float:
+        return min(SPARE_STATES / self.work.space.total, MOST_ROOM)
 
     def _rebuild(self) -> None:
         self.built_at, self.rates = self.time, None

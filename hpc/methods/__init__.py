@@ -22,7 +22,7 @@ class Trial(NamedTuple):
         longest: The longest step worth trying next.
         passed: The blocks at the marks within the step.
         response: The power of the step's length that the error follows, at the lengths taken in practice.
-        divisible: Whether the same step could be tried in more pieces.
+        passes, divisible: Whether a step like this could pass marks, and whether it could be taken in pieces.
     """
 
     block: np.ndarray | None
@@ -31,6 +31,7 @@ class Trial(NamedTuple):
     longest: float = np.inf
     passed: Sequence[np.ndarray] = ()
     response: float = 4.0
+    passes: bool = False
     divisible: bool = False
 
 
@@ -47,10 +48,7 @@ class Method(Protocol):
     def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None: ...
 
     def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray, pieces: int = 1) -> Trial:
-        """Try a step; `rates_at` and `marks` are in fractions of it.
-
-        Marks come only after a trial without error, and several `pieces` only after a divisible one.
-        """
+        """Try a step; `rates_at` and `marks` are in fractions of it. Marks and pieces come only as the last allowed."""
 
     def accept(self) -> None:
         """Make the last trial's result the current block."""

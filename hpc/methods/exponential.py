@@ -7,6 +7,8 @@ of order 4 (Blanes and Moan 2006), here on Simpson's nodes, with the error from 
 
 import math
 import sys
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,10 +26,11 @@ AIMED_SURPLUS = 1.4
 SURE_REACH = 150.0
 _MAGNUS = np.array([[3, 4, -1], [-1, 4, 3]]) / 6
 _QUARTERS, _WHOLE = np.linspace(0, 1, 5), np.ones(1)
-# Halving the step divides the error by 16 in theory, but by much less where rates are stiff.
-_ERROR_SHARE = 1 / 4
+# A Magnus step leaves fast reactions settled to rates from before its end. Beyond this λh, this last share of it is
+# a step of its own, in which they catch up.
+STIFF_REACH, SETTLING = 250.0, 1 / 30
 # Step doubling also sees what a series leaves out, so those of a Magnus step may be cut off this much sooner.
-_LOOSER = 30.0
+_LOOSER = 100.0
 
 
 class _Swelled(Exception):
@@ -36,12 +39,12 @@ class _Swelled(Exception):
 
 class Exponential:
     costly = True
-    first_reach = 5.0
+    first_reach = 12.0
     growth = 3.0
 
     def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None:
         self.series, self.block, self.precision = engine.series(), block, accuracy.precision
-        self.group = engine.space.group
+        self.group, self.reactions = engine.space.group, len(engine.space.network.reactions)
         self.loaded: tuple[Rates, float] | None = None
 
     def restart(self) -> None:
@@ -56,14 +59,35 @@ class Exponential:
         try:
             if self.group.max(variation(rates)) <= self.precision:
                 *passed, self.result = self._exponential(end, size, np.append(marks, 1), self.block, self.precision)
-                return Trial(self.result, None, end, self.longest, passed)
-            if len(marks):
+                return Trial(self.result, None, end, self.longest, passed, passes=True)
+            stiff = end.fastest(self.reactions, self.group) * size > STIFF_REACH * (len(marks) + 1)
+            if stiff and len(marks):
                 return Trial(None, None, end, size * marks[0])
-            self.result = self._magnus(rates[2:], size / 2, self._magnus(rates[:3], size / 2, self.block))
-            error = (self.result - self._magnus(rates[::2], size, self.block)) * _ERROR_SHARE
-            return Trial(self.result, error, end, 2 * self.longest)
+            return self._doubled(rates_at, size, marks, stiff)
         except _Swelled:
             return Trial(None, None, end, size / 2)
+
+    def _doubled(self, rates_at: RatesAt, size: float, marks: np.ndarray, stiff: bool) -> Trial:
+        """Magnus steps to each mark, none of them much over half the way, checked against longer ones."""
+        coarse = [0.0, 1 - SETTLING, 1.0] if stiff else [0.0, 1.0]
+        fine = sorted({*coarse, *marks.tolist()})
+        fine = sorted(fine + [(a + b) / 2 for a, b in pairwise(fine) if stiff or b - a > 0.6])
+        # Steps share their nodes, since rates may be dear to evaluate.
+        nodes = sorted({node for ends in (coarse, fine) for a, b in pairwise(ends) for node in (a, (a + b) / 2, b)})
+        rates = dict(zip(nodes, rates_at(np.array(nodes)), strict=True))
+
+        def steps(ends: list[float]) -> Iterator[np.ndarray]:
+            block = self.block
+            for a, b in pairwise(ends):
+                block = self._magnus([rates[a], rates[(a + b) / 2], rates[b]], size * (b - a), block)
+                if b == 1 or b in marks:
+                    yield block
+
+        *passed, self.result = steps(fine)
+        # Halving the step divides the error by 16 in theory, but by much less where rates are stiff.
+        left = sum((b - a) ** 3 for a, b in pairwise(fine))
+        error = (self.result - next(steps(coarse))) * (0.75 * left / (1 - left))
+        return Trial(self.result, error, rates[1.0], 2 * self.longest, passed, passes=not stiff)
 
     def _magnus(self, rates: list[Rates], size: float, block: np.ndarray) -> np.ndarray:
         # Of a term's weight and factor only one varies in time, so each can be averaged alone.
