@@ -111,7 +111,7 @@ class Driver:
                 failures += 1
                 self.size = size / pieces / 2 if failures > 2 else self.size
             else:
-                work.method.accept()
+                work.method.accept(error)
                 work.held, self.time, self.passes = found, end, trial.passes
                 self.pacer.record(trial.rates, loss)
                 self.peak_trace = np.maximum(self.peak_trace, found.trace)

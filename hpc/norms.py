@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpc.accuracy import ROUNDING
 from hpc.group import Group
 from hpc.jit import kernel
 from hpc.rates import Rates
@@ -93,6 +94,19 @@ def lasting_errors(
         onset = brief and fading * ONSET_GROWTH < 1
         lasting[lane] = plain_error[lane] if onset else error[lane] * (1 + (FADING + earlier) * folds)
     return lasting
+
+
+@kernel
+def lost_share(before: np.ndarray, after: np.ndarray, trace: np.ndarray) -> float:
+    """The most that any lane lost of its probability and its information, between these column sums."""
+    most = 0.0
+    for lane in range(len(trace)):
+        lost, squares = abs(before[0, lane] - after[0, lane]), 0.0
+        for column in range(1, len(before)):
+            squares += (before[column, lane] - after[column, lane]) ** 2
+        share = lost + squares / ((lost + ROUNDING) * trace[lane])
+        most = max(most, share if share < math.inf else math.inf)
+    return most
 
 
 def importance(

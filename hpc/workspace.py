@@ -1,18 +1,17 @@
 """The block of a solve on its present state space, and the decisions to change that space."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from hpc.accuracy import ROUNDING, Accuracy
+from hpc.accuracy import Accuracy
 from hpc.engine import Engine, implicit_euler
 from hpc.group import Group
 from hpc.methods import Method
 from hpc.methods.implicit import Implicit
 from hpc.network import MOMENT, Network, Reset
-from hpc.norms import Measure, importance, measure
+from hpc.norms import Measure, importance, lost_share, measure
 from hpc.placing import Rows, first_rows, reset_rows
 from hpc.rates import Laws, Rates
 from hpc.simd import LANES
@@ -132,9 +131,8 @@ class Workspace:
     def foresee(self, times: Callable[[], list[float]], *, frozen_at: float | None = None) -> None:
         """Whenever the space has grown much, refuse it if the smooth spans between `times()` lead past its limit."""
         projection = self.projection
-        if (
-            size := max(self.space.total * min(len(self.parameters), LANES), projection.highest.max())
-        ) < self.forecast_at:
+        size = max(self.space.total * min(len(self.parameters), LANES), *projection.highest.tolist())
+        if size < self.forecast_at:
             return
         from hpc.forecast import check_growth
 
@@ -159,11 +157,7 @@ class Workspace:
 
     def loss(self, found: Measure, size: float) -> float:
         """What a step lost of the probability and of the information, over what it may lose."""
-        gone = self.held.sums - found.sums
-        lost = np.abs(gone[0])
-        if len(gone) > 1:
-            lost += np.square(gone[1:]).sum(axis=0) / ((lost + ROUNDING) * found.trace)
-        return float(lost.max()) / self._allowance(size) if math.isfinite(lost.sum()) else math.inf
+        return lost_share(self.held.sums, found.sums, found.trace) / self._allowance(size)
 
     def core(self, block: np.ndarray, found: Measure, rates: Rates, size: float, share: float = 1) -> Core:
         """The states without which a step would lose more than `share` of its allowance."""

@@ -16,7 +16,7 @@ from hpc.ranks import Pool
 R = TypeVar("R")
 # Tails set the size of a state space, so it follows a high moment of the count.
 _MOMENT = 16
-_PILOT_ACCURACY = Accuracy(step=1e-2, loss=1e-2)
+_PILOT_ACCURACY, _PILOT_TIMES = Accuracy(step=1e-2, loss=1e-2), 20
 
 
 class Batch(NamedTuple):
@@ -96,8 +96,9 @@ class SizeGuess(NamedTuple):
     def near(cls, model: Model, theta: np.ndarray, times: np.ndarray, memory: float) -> Self:
         """From a high moment at its peak, in one rough solve at `theta`. `model` must have sensitivities."""
         try:
+            few = times[:: -(len(times) // _PILOT_TIMES + 1)][::-1]
             snapshots = model.solver.solve(
-                model.parameters(theta[None], [0]), times, _PILOT_ACCURACY, Group(memory=memory)
+                model.parameters(theta[None], [0]), few, _PILOT_ACCURACY, Group(memory=memory)
             )
             moments = [
                 (1 + own.space.counts.sum(axis=1, dtype=float)) ** _MOMENT @ own.block[:, :, 0] for own in snapshots

@@ -1,4 +1,8 @@
-"""The Chebyshev recurrence, on tiles of states. Its arrays are (column, slot)."""
+"""The Chebyshev recurrence, on tiles of states.
+
+Sensitivities go in panels of up to four, whose sums stay in registers. Each panel carries its own copy of the
+probability, so it runs alone and stays in cache.
+"""
 
 from typing import Any
 
@@ -15,7 +19,6 @@ _SHORT_RING, _LONG_RING, _FEW_SUMS = 2, 6, 2
 _TILE, _ONE = width(LANES), width(1)
 # In tiles: the least by which one product trails the last.
 _LEAST_LAG = 24
-# The sensitivities whose sums stay in registers.
 _PANEL = 4
 
 
@@ -24,41 +27,57 @@ class ChebyshevSeries:
         self.tiles = tiles = Tiles.of(space)
         self.reactions, self.columns = len(space.network.reactions), space.network.columns
         count = len(tiles.states) // LANES
-        # The factors at each entry's origins and at each tile's states.
+        # The factors at each entry's origins and at each tile's states, and the entries of 2(I + A/λ) off the diagonal.
         self.factors: np.ndarray | None = None
-        self.entering = aligned(len(tiles.sources), LANES, fill=np.empty)
+        self.entering, self.values = aligned(2, len(tiles.sources), LANES, fill=np.empty)
         self.leaving = aligned(count, len(space.network.term_reactions), LANES, fill=np.empty)
-        # The entries of 2(I + G/λ) off the diagonal, and on it: for column 0, and what p takes from each other.
-        self.values = aligned(len(tiles.sources), LANES, fill=np.empty)
-        self.diagonal = aligned(count, self.columns, LANES, fill=np.empty)
-        # An odd number of cache lines keeps the columns in different sets of the cache.
-        self.vectors = aligned(0, self.columns, (count | 1) * LANES)
+        panels = max(-(-(self.columns - 1) // _PANEL), 1)
+        self.panels = [_Panel(np.array([0, *range(1 + i, self.columns, panels)]), count) for i in range(panels)]
 
     def load(self, rates: Rates) -> float:
         tiles, weights = self.tiles, np.ascontiguousarray(rates.weights[:, :, 0])
         if rates.factors is not self.factors:
             self.factors = rates.factors
             _spread(rates.factors, tiles.states, tiles.terms, tiles.origins, self.entering, self.leaving)
-        self.ratios = np.empty_like(weights)
-        factors = tiles.terms, self.entering, self.leaving
-        return _assemble(weights, self.reactions, *factors, self.values, self.diagonal, self.ratios)
+        fastest, leads = _assemble(weights, self.reactions, tiles.terms, self.entering, self.leaving, self.values)
+        for panel in self.panels:
+            ratios = _assemble_diagonal(weights, panel.columns, leads, self.leaving, 2 / fastest, panel.diagonal)
+            panel.matrix = tiles.starts, tiles.sources, tiles.terms, self.values, panel.diagonal, ratios
+        return fastest
 
     def begin(self, block: np.ndarray, coefficients: np.ndarray) -> None:
         self.ring = _SHORT_RING if len(coefficients) <= _FEW_SUMS else _LONG_RING
-        self.opening, self.used = True, self.ring + len(coefficients)
-        if len(self.vectors) < self.used:
-            self.vectors = aligned(self.used, *self.vectors.shape[1:], fill=np.empty)
-        _begin(block, self.tiles.slots, coefficients, self.vectors[self.ring - 2 :])
+        self.opening, self.sums = True, len(coefficients)
+        for panel in self.panels:
+            if len(panel.vectors) < self.ring + self.sums:
+                panel.vectors = aligned(self.ring + self.sums, *panel.vectors.shape[1:], fill=np.empty)
+            _begin(block, panel.columns, self.tiles.slots, coefficients, panel.vectors[self.ring - 2 :])
 
     def extend(self, coefficients: np.ndarray) -> float:
-        matrix = *self.tiles[2:5], self.values, self.diagonal, self.ratios
-        opening, self.opening, lag = self.opening, False, max(self.tiles.reach, _LEAST_LAG)
-        return _extend(matrix, self.vectors, self.ring, np.ascontiguousarray(coefficients), opening, lag)
+        coefficients, lag = np.ascontiguousarray(coefficients), max(self.tiles.reach, _LEAST_LAG)
+        for panel in self.panels:
+            size = _extend(panel.matrix, panel.vectors, self.ring, coefficients, self.opening, lag)
+        self.opening = False
+        return size
 
     def results(self) -> np.ndarray:
-        blocks = np.empty((self.used - self.ring, len(self.tiles.slots), self.columns, 1))
-        _gather(self.vectors[self.ring :], self.tiles.slots, blocks)
+        blocks = np.empty((self.sums, len(self.tiles.slots), self.columns, 1))
+        for panel in self.panels:
+            _gather(panel.vectors[self.ring :], panel.columns, self.tiles.slots, blocks)
         return blocks
+
+
+class _Panel:
+    """Some `columns` of the block, the first being 0. `vectors` are (term or sum, column, slot).
+
+    `diagonal` (tile, column, lane) holds that of 2(I + A/λ), and then what p takes from each sensitivity.
+    """
+
+    def __init__(self, columns: np.ndarray, tiles: int) -> None:
+        self.columns, self.diagonal = columns, aligned(tiles, len(columns), LANES, fill=np.empty)
+        # An odd number of cache lines keeps the columns in different sets of the cache.
+        self.vectors = np.empty((0, len(columns), (tiles | 1) * LANES))
+        self.matrix: tuple[np.ndarray, ...] = ()
 
 
 @kernel
@@ -90,27 +109,34 @@ def _assemble(
     entering: np.ndarray,
     leaving: np.ndarray,
     values: np.ndarray,
-    diagonal: np.ndarray,
-    ratios: np.ndarray,
-) -> float:
-    """Returns λ. A law's weight goes into its `values`, which saves a product, and `ratios` are over that weight."""
-    (count, columns), leads, fastest = weights.shape, np.ones(len(weights)), splat(1e-50, _TILE)
-    for term in range(count):
-        if term < reactions:
-            # A law that is off may still have a derivative, so it gets a weight too small to matter.
-            leads[term] = weights[term, 0] or 1e-100
-        for column in range(columns):
-            ratios[term, column] = weights[term, column] / leads[term]
+) -> tuple[float, np.ndarray]:
+    """Returns λ, and the weight that has gone into each term's `values`, which saves a product in the inner loop."""
+    leads, fastest = np.ones(len(weights)), splat(1e-50, _TILE)
+    for reaction in range(reactions):
+        # A law that is off may still have a derivative, so it gets a weight too small to matter.
+        leads[reaction] = weights[reaction, 0] or 1e-100
     for tile in range(len(leaving)):
         fastest = larger(magnitude(_exits(leaving, tile, weights, 0)), fastest)
     scale = 2 / largest(fastest)
-    for tile in range(len(leaving)):
-        for column in range(columns):
-            exits, shift = _exits(leaving, tile, weights, column), splat(2.0 * (column == 0), _TILE)
-            store(diagonal, (tile * columns + column) * LANES, fma(splat(-scale, _TILE), exits, shift))
     for entry in range(len(terms)):
         store(values, entry * LANES, splat(scale * leads[terms[entry]], _TILE) * load(entering, entry * LANES, _TILE))
-    return largest(fastest)
+    return largest(fastest), leads
+
+
+@kernel
+def _assemble_diagonal(
+    weights: np.ndarray, columns: np.ndarray, leads: np.ndarray, leaving: np.ndarray, scale: float, diagonal: np.ndarray
+) -> np.ndarray:
+    """Returns the weights (term, column) over their `leads`."""
+    ratios = np.empty((len(weights), len(columns)))
+    for term in range(len(weights)):
+        for i in range(len(columns)):
+            ratios[term, i] = weights[term, columns[i]] / leads[term]
+    for tile in range(len(leaving)):
+        for i in range(len(columns)):
+            exits, shift = _exits(leaving, tile, weights, columns[i]), splat(2.0 * (i == 0), _TILE)
+            store(diagonal, (tile * len(columns) + i) * LANES, fma(splat(-scale, _TILE), exits, shift))
+    return ratios
 
 
 @inlined
@@ -123,28 +149,28 @@ def _exits(leaving: np.ndarray, tile: int, weights: np.ndarray, column: int) -> 
 
 
 @kernel
-def _begin(block: np.ndarray, slots: np.ndarray, shares: np.ndarray, vectors: np.ndarray) -> None:
+def _begin(block: np.ndarray, columns: np.ndarray, slots: np.ndarray, shares: np.ndarray, vectors: np.ndarray) -> None:
     """`vectors` become zeros, `block`, and then `block` times each of `shares`."""
-    columns, size = vectors.shape[1], vectors.shape[2]
-    for place in range(0, 2 * columns * size, LANES):
+    size, span = vectors.shape[2], vectors.shape[1] * vectors.shape[2]
+    for place in range(0, 2 * span, LANES):
         store(vectors, place, splat(0.0, _TILE))
     for state in range(len(slots)):
-        for column in range(columns):
-            store(vectors, (columns + column) * size + at(slots, state), load(block, state * columns + column, _ONE))
+        for i in range(len(columns)):
+            value = load(block, state * block.shape[1] + at(columns, i), _ONE)
+            store(vectors, span + i * size + at(slots, state), value)
     for own in range(len(shares)):
         share = splat(shares[own], _TILE)
-        for place in range(0, columns * size, LANES):
-            store(vectors[2 + own], place, share * load(vectors[1], place, _TILE))
+        for place in range(span, 2 * span, LANES):
+            store(vectors, (1 + own) * span + place, share * load(vectors, place, _TILE))
 
 
 @kernel
-def _gather(sums: np.ndarray, slots: np.ndarray, blocks: np.ndarray) -> None:
-    columns, size = sums.shape[1], sums.shape[2]
+def _gather(sums: np.ndarray, columns: np.ndarray, slots: np.ndarray, blocks: np.ndarray) -> None:
     for own in range(len(blocks)):
         for state in range(len(slots)):
-            for column in range(columns):
-                value = load(sums, (own * columns + column) * size + at(slots, state), _ONE)
-                store(blocks, (own * len(slots) + state) * columns + column, value)
+            for i in range(len(columns)):
+                value = load(sums, (own * len(columns) + i) * sums.shape[2] + at(slots, state), _ONE)
+                store(blocks, (own * len(slots) + state) * blocks.shape[2] + at(columns, i), value)
 
 
 @kernel
@@ -201,51 +227,44 @@ def _add_terms(vectors: np.ndarray, ring: int, coefficients: np.ndarray, last: i
 @inlined
 def _multiply(task: Any) -> None:
     """new = 2X·current − old for the tiles from `first` up to `last`. A constant count unrolls the loops over it."""
-    column, left = 1, len(task[1]) - 1
-    while left > _PANEL:
-        _multiply_panel(task, column, _PANEL, False)
-        column, left = column + _PANEL, left - _PANEL
-    if left == 0:
-        _multiply_panel(task, column, 0, True)
-    elif left == 1:
-        _multiply_panel(task, column, 1, True)
-    elif left == 2:
-        _multiply_panel(task, column, 2, True)
-    elif left == 3:
-        _multiply_panel(task, column, 3, True)
+    columns = len(task[1])
+    if columns == 1:
+        _multiply_columns(task, 1)
+    elif columns == 2:
+        _multiply_columns(task, 2)
+    elif columns == 3:
+        _multiply_columns(task, 3)
+    elif columns == 4:
+        _multiply_columns(task, 4)
     else:
-        _multiply_panel(task, column, 4, True)
+        _multiply_columns(task, 5)
 
 
 @inlined
-def _multiply_panel(task: Any, column: int, count: int, with_p: bool) -> None:
-    """For `count` sensitivities from `column` on, and the probability too if `with_p`."""
+def _multiply_columns(task: Any, columns: int) -> None:
     (starts, sources, terms, values, diagonal, ratios), new, current, old, first, last = task
-    (columns, size), sums = old.shape, local(_TILE)
+    size, sums = old.shape[1], local(_TILE)
     for tile in range(first, last):
         slot = tile * LANES
         own, p = load(diagonal, slot * columns, _TILE), load(current, slot, _TILE)
-        new_p = own * p - load(old, slot, _TILE)
-        for i in range(count):
-            place = (column + i) * size + slot
-            fed = p * load(diagonal, slot * columns + (column + i) * LANES, _TILE) - load(old, place, _TILE)
-            store(sums, i * LANES, fma(own, load(current, place, _TILE), fed))
+        store(sums, 0, own * p - load(old, slot, _TILE))
+        for i in range(1, columns):
+            fed = p * load(diagonal, slot * columns + i * LANES, _TILE) - load(old, i * size + slot, _TILE)
+            store(sums, i * LANES, fma(own, load(current, i * size + slot, _TILE), fed))
         entry, laws, end = np.int64(at(starts, 2 * tile)), at(starts, 2 * tile + 1), at(starts, 2 * tile + 2)
         while entry < laws:
             source, value = at(sources, entry), load(values, entry * LANES, _TILE)
-            flux, row = value * load(current, source, _TILE), at(terms, entry) * columns + column
-            new_p = new_p + flux
-            for i in range(count):
-                moved = fma(value, load(current, (column + i) * size + source, _TILE), load(sums, i * LANES, _TILE))
+            flux, row = value * load(current, source, _TILE), at(terms, entry) * columns
+            store(sums, 0, load(sums, 0, _TILE) + flux)
+            for i in range(1, columns):
+                moved = fma(value, load(current, i * size + source, _TILE), load(sums, i * LANES, _TILE))
                 store(sums, i * LANES, fma(flux, splat(at(ratios, row + i), _TILE), moved))
             entry = opaque(entry + 1)
-        while count and entry < end:
+        while columns > 1 and entry < end:
             flux = load(values, entry * LANES, _TILE) * load(current, at(sources, entry), _TILE)
-            for i in range(count):
-                ratio = splat(at(ratios, at(terms, entry) * columns + column + i), _TILE)
+            for i in range(1, columns):
+                ratio = splat(at(ratios, at(terms, entry) * columns + i), _TILE)
                 store(sums, i * LANES, fma(flux, ratio, load(sums, i * LANES, _TILE)))
             entry = opaque(entry + 1)
-        if with_p:
-            store(new, slot, new_p)
-        for i in range(count):
-            store(new, (column + i) * size + slot, load(sums, i * LANES, _TILE))
+        for i in range(columns):
+            store(new, i * size + slot, load(sums, i * LANES, _TILE))

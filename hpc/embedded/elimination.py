@@ -75,7 +75,7 @@ def list_feeds(
 
 @inlined
 def solve(task: Any, feeds: Any, band: int, lanes: Width) -> None:
-    """Solve for the probability first, since it `feeds` the sensitivities, and apart in `p`, where it stays in cache."""
+    """Solve for the probability first, since it `feeds` the rest, and apart in `p`, where it stays in cache."""
     memory, mixture, into, rates, exits, (lower, upper, drained, p), fresh = task
     size, end, zero = len(lanes), len(lower) - band, splat(0.0, lanes)
     span = size if feeds is None else memory.shape[2] * size

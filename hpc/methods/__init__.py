@@ -50,8 +50,8 @@ class Method(Protocol):
     def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray, pieces: int = 1) -> Trial:
         """Try a step; `rates_at` and `marks` are in fractions of it. Marks and pieces come only as the last allowed."""
 
-    def accept(self) -> None:
-        """Make the last trial's result the current block."""
+    def accept(self, error: float) -> None:
+        """Make the last trial's result the current block. It took the share `error` of its tolerance."""
 
     def restart(self) -> None:
         """Forget what was derived from the block or the laws, since one of them has jumped."""

@@ -50,7 +50,7 @@ class Exponential:
     def restart(self) -> None:
         self.loaded = None
 
-    def accept(self) -> None:
+    def accept(self, error: float) -> None:
         self.block = self.result
 
     def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray, pieces: int = 1) -> Trial:

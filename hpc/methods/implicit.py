@@ -49,6 +49,10 @@ def _runge_kutta() -> Recipe:
 
 
 _RUNGE_KUTTA, _RATIONAL = _runge_kutta(), rational.recipe(_Y, _NEXT_Y, _ERROR, _SCRATCH)
+_STEADY_RUNGE_KUTTA = Recipe(_RUNGE_KUTTA.lines.copy(), _RUNGE_KUTTA.shares)
+_STEADY_RUNGE_KUTTA.lines[: STAGES - 1, 1] = 0
+# Close outputs keep steps short. After one with under this share of its tolerance, the next takes half the solves.
+EASY_RATIONAL, EASY_RUNGE_KUTTA = 1e-3, 0.05
 _ACCEPTED = np.array([_NEXT_Y, _NEXT_SLOPE, _Y, _SLOPE, _ERROR, *_SCRATCH])
 # As shares of the error allowed: the change in rates that counts as steady, and what rounding may take.
 STEADY, ROUNDING_SHARE = 0.01, 0.1
@@ -72,18 +76,21 @@ class Implicit:
         # The stored slope is y′ times this, or is stale where this is None; and the same for the last trial's.
         self.slope_scale: float | None = None
         self.next_slope_scale: float | None = None
+        # The last trial's size, and the size up to which steady rates may take the cheaper Runge–Kutta step.
+        self.size = self.easy_size = 0.0
 
     def restart(self) -> None:
-        self.slope_scale = None
+        self.slope_scale, self.easy_size = None, 0.0
 
     def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray, pieces: int = 1) -> Trial:
         rates = rates_at(NODES)
         steady = self.group.max(variation(rates)) <= STEADY * self.accuracy.step
-        if steady and min(self.accuracy.step, self.accuracy.loss) >= RATIONAL_FLOOR:
+        easy, self.size, self.easy_size = size <= self.easy_size, size, 0.0
+        if steady and not easy and min(self.accuracy.step, self.accuracy.loss) >= RATIONAL_FLOOR:
             self._rational(rates[1:2], size, pieces)
             self.next_slope_scale, response = None, 1.7 if pieces == 1 else 2.5
         else:
-            self._runge_kutta(rates, size)
+            self._runge_kutta(_STEADY_RUNGE_KUTTA if steady else _RUNGE_KUTTA, rates[1:2] if steady else rates, size)
             self.next_slope_scale, response = size, 3.0
         block, error = (self.stages.blocks[self.slots[slot]] for slot in (_NEXT_Y, _ERROR))
         return Trial(block, error, rates[-1], response=response, divisible=self.next_slope_scale is None)
@@ -101,13 +108,15 @@ class Implicit:
         if pieces > 1:
             self.stages.blocks[slots[_ERROR]] *= pieces
 
-    def _runge_kutta(self, rates: list[Rates], size: float) -> None:
+    def _runge_kutta(self, recipe: Recipe, rates: list[Rates], size: float) -> None:
         if self.slope_scale is None:
             self.stages.blocks[self.slots[_SLOPE]], self.slope_scale = self.engine.apply(rates[0], self.block), 1.0
-        shares = _RUNGE_KUTTA.shares.copy()
+        shares = recipe.shares.copy()
         shares[:, 1] *= size / self.slope_scale
-        self.stages.run(Recipe(_RUNGE_KUTTA.lines, shares), self.slots, rates, size * DIAGONAL)
+        self.stages.run(Recipe(recipe.lines, shares), self.slots, rates, size * DIAGONAL)
 
-    def accept(self) -> None:
+    def accept(self, error: float) -> None:
+        if error < (EASY_RATIONAL if self.next_slope_scale is None else EASY_RUNGE_KUTTA):
+            self.easy_size = 1.01 * self.size
         self.slots, self.slope_scale = self.slots[_ACCEPTED], self.next_slope_scale
         self.block = self.stages.blocks[self.slots[_Y]]

@@ -23,7 +23,7 @@ def flipping_error(engine, method, steps):
     work = Workspace(plan, model.parameters(np.full((lanes, 1), 2.0), [0] * lanes), 1.0, Accuracy(1e-9, 1e-9), Group())
     for start in np.arange(steps) / steps:
         work.method.attempt(lambda part, start=start: work.laws.at(start + part / steps), 1 / steps, np.empty(0))
-        work.method.accept()
+        work.method.accept(1.0)
     found = work.method.block[work.space.counts[:, 1] == 1][0, :, 0]
     work.close()
 
