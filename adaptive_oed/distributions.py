@@ -71,7 +71,7 @@ class SolutionSweep(Sweep[Solution]):
             moments.append(self._moments(snapshot, parameters, time))
             lost.append(snapshot.lost[0].clip(0))
             for assay, history in laws.items():
-                history.append(true_counts(self.model, assay, snapshot, len(parameters)).gathered(group))
+                history.append(true_counts(self.model, assay, snapshot, len(parameters)).collected(group))
         return [
             Solution(
                 np.array(moments)[..., lane],

@@ -19,15 +19,15 @@ class Marginal(NamedTuple):
     outcomes: np.ndarray
     block: np.ndarray
 
-    def gathered(self, group: Group) -> "Marginal":
-        """All ranks' outcomes, on every rank. Collective."""
-        return self if group.size == 1 else Marginal(*map(np.concatenate, zip(*group.gather(self), strict=True)))
+    def collected(self, group: Group) -> "Marginal":
+        """All ranks' outcomes on the first rank, and none on the others. Collective."""
+        nothing = Marginal(self.outcomes[:0], self.block[:0])
+        parts = group.exchange([self] + [nothing] * (group.size - 1))
+        return Marginal(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def summed_to(self, quantity: int) -> "Marginal":
-        """The law of one quantity alone, at every count from its least to its greatest."""
-        counts = self.outcomes[:, quantity]
-        every = np.arange(counts.min(), counts.max() + 1)
-        return Marginal(every[:, None], _lump(self.block, counts - every[0], len(every)))
+    def summed_to(self, quantity: int, every: np.ndarray, group: Group) -> "Marginal":
+        """All ranks' law of one quantity alone, at `every` count from its least to its greatest. Collective."""
+        return Marginal(every[:, None], group.sum(_lump(self.block, self.outcomes[:, quantity] - every[0], len(every))))
 
 
 @dataclass(frozen=True)

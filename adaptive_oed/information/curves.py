@@ -36,15 +36,11 @@ class CurveSweep(FisherSweep):
     ) -> tuple[np.ndarray, np.ndarray]:
         group, records = snapshot.space.group, self.model.records[assay]
         half = np.zeros((len(parameters), *[snapshot.block.shape[1] - 1] * 2))
-        laws, rates = (observe(self.model, assay, snapshot, parameters, shared=True, slope=on) for on in (False, True))
+        laws, rates = (observe(self.model, assay, snapshot, parameters, slope=on) for on in (False, True))
         for law, rate in zip(laws, rates, strict=True):
             nodes = law.nodes(self.tolerance)
-            changes = (
-                recorded_blocks(rate, nodes, records, group)
-                if records == "distribution"
-                else [rate.whole(nodes, group).block]
-            )
-            for both in zip(recorded_blocks(law, nodes, records, group), changes, strict=True):
+            changes = recorded_blocks(rate, nodes, records) if records == "distribution" else [rate.whole(nodes).block]
+            for both in zip(recorded_blocks(law, nodes, records), changes, strict=True):
                 block, change = (part.transpose(2, 0, 1) for part in both)
                 scores = block[..., 1:] / np.where(block[..., :1] > accuracy.floor, block[..., :1], np.inf)
                 half[law.lanes] += scores.mT @ (change[..., 1:] - change[..., :1] * scores / 2)

@@ -68,8 +68,8 @@ class FisherSweep(Sweep[Fisher]):
         group, unknowns = snapshot.space.group, snapshot.block.shape[1] - 1
         fim, sums = np.zeros((len(parameters), unknowns, unknowns)), np.zeros((len(parameters), 4))
         rare = np.abs(snapshot.lost[0]) + accuracy.floor
-        for law in observe(self.model, assay, snapshot, parameters, shared=True):
-            for block in recorded_blocks(law, law.nodes(self.tolerance), self.model.records[assay], group):
+        for law in observe(self.model, assay, snapshot, parameters):
+            for block in recorded_blocks(law, law.nodes(self.tolerance), self.model.records[assay]):
                 parts = _accumulate(block, accuracy.floor, rare[law.lanes])
                 fim[law.lanes] += parts[0]
                 sums[law.lanes] += parts[1]
@@ -77,11 +77,11 @@ class FisherSweep(Sweep[Fisher]):
         return group.sum(fim), sums[:, :2] / (sums[:, 2:] + _TINY)
 
 
-def recorded_blocks(law: Law, nodes: list[Nodes], records: str, group: Group) -> Iterable[np.ndarray]:
+def recorded_blocks(law: Law, nodes: list[Nodes], records: str) -> Iterable[np.ndarray]:
     """This rank's share of what an assay records, in blocks (outcome, column, lane). Collective."""
     if law.channels and records == "distribution":
-        return (piece.block for piece in law.pieces(nodes, group))
-    return [recorded(law.whole(nodes, group), records, group)]
+        return (piece.block for piece in law.pieces(nodes))
+    return [recorded(law.whole(nodes), records, law.group)]
 
 
 @kernel

@@ -97,21 +97,22 @@ class Histograms:
     def add(self, found: Evaluation, index: int, law: Law) -> np.ndarray:
         """Add one histogram to `found`; returns the most that a unit of probability could change its value."""
         _, readings, counts, background, scales = self._few(index, law)
-        outcomes, block = law.counts
+        block = law.at(readings)
         if law.channels:
             # Over these volumes densities become probabilities, which is what leverage is counted in.
             volumes = _volumes(law, readings)
-            block, background = law.at(readings) * volumes[:, None, None], background * volumes
-            outcomes = readings = np.arange(len(readings))[:, None]
+            block, background = block * volumes[:, None, None], background * volumes
             found.value[:] -= counts @ np.log(volumes)
         leverage, found.unexplained[:, index] = _score(
-            outcomes, block, readings, counts, background, self.inlier_share, found.value, found.gradient
+            block, counts, background, self.inlier_share, found.value, found.gradient
         )
         if block.shape[1] > 1:
+            information = np.zeros_like(found.information)
             for part, outliers in self._outcomes(law, scales):
                 mixed = np.maximum(part[:, 0], 0) + self.outlier_share * outliers[:, None]
                 scaled = (part[:, 1:] / np.sqrt(mixed)[:, None]).transpose(2, 1, 0).copy()
-                found.information[:] += counts.sum() * scaled @ scaled.transpose(0, 2, 1)
+                information += scaled @ scaled.transpose(0, 2, 1)
+            found.information[:] += counts.sum() * law.group.sum(information)
         return leverage
 
     def _few(self, index: int, law: Law) -> Histogram:
@@ -132,7 +133,7 @@ class Histograms:
         return self._condensed[key]
 
     def _outcomes(self, law: Law, scales: tuple[Scale, ...]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The whole law in blocks, each with q at its outcomes."""
+        """This rank's share of the law in blocks, each with q at its outcomes."""
         if not law.channels:
             yield law.counts.block, outlier_law(law.counts.outcomes)
             return
@@ -152,35 +153,25 @@ def _volumes(law: Law, readings: np.ndarray) -> np.ndarray:
 
 @kernel
 def _score(
-    outcomes: np.ndarray,
     block: np.ndarray,
-    readings: np.ndarray,
     counts: np.ndarray,
     background: np.ndarray,
     inlier_share: float,
     value: np.ndarray,
     gradient: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Walk the sorted `readings` and `outcomes` together, adding to `value` and `gradient`.
+    """Add the readings, whose law is `block`, to `value` and `gradient`.
 
     Returns, for each lane, the largest count over its probability, and the unexplained cells.
     """
-    leverage, unexplained, outcome = np.zeros(len(value)), np.zeros(len(value)), 0
-    for reading in range(len(readings)):
-        order = -1
-        while outcome < len(outcomes):
-            order = 0
-            for quantity in range(readings.shape[1]):
-                order = order or outcomes[outcome, quantity] - readings[reading, quantity]
-            if order >= 0:
-                break
-            outcome += 1
+    leverage, unexplained = np.zeros(len(value)), np.zeros(len(value))
+    for reading in range(len(counts)):
         for lane in range(len(value)):
-            explained = inlier_share * max(block[outcome, 0, lane], 0.0) if order == 0 else 0.0
+            explained = inlier_share * max(block[reading, 0, lane], 0.0)
             mixed = explained + background[reading]
             value[lane] += counts[reading] * math.log(mixed)
             unexplained[lane] += counts[reading] * (explained < background[reading])
             leverage[lane] = max(leverage[lane], counts[reading] / max(mixed, _REMOTE))
             for column in range(1, block.shape[1] if explained else 0):
-                gradient[lane, column - 1] += counts[reading] * inlier_share * block[outcome, column, lane] / mixed
+                gradient[lane, column - 1] += counts[reading] * inlier_share * block[reading, column, lane] / mixed
     return leverage, unexplained

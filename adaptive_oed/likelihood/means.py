@@ -24,7 +24,7 @@ class MeanMatch(Likelihood):
             ]
             moments, measured = np.stack(sums, axis=1) / units[:, None], (measured - centres) / units
         else:
-            moments = np.einsum("oq,ocl->lqc", *law.counts)
+            moments = law.group.sum(np.einsum("oq,ocl->lqc", *law.counts))
         means = moments[:, :, 0]
         misses = np.sign(measured) * np.log1p(np.abs(measured)) - np.sign(means) * np.log1p(np.abs(means))
         slopes = moments[:, :, 1:] / (1 + np.abs(means[:, :, None]))

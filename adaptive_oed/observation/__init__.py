@@ -12,6 +12,7 @@ from adaptive_oed.observation.law import Channel, Law
 from adaptive_oed.observation.stages import EXACT, Matrix, Stage
 from hpc.accuracy import TIGHTEST
 from hpc.errors import SolveError
+from hpc.group import Group
 from hpc.snapshot import Marginal, Snapshot
 
 # A matrix must have a row for all but this share of drawn cells. That of a law is the solver's tolerance.
@@ -24,36 +25,34 @@ def true_counts(model: Model, assay: str, snapshot: Snapshot, lanes: int) -> Mar
     return Marginal(outcomes, np.ascontiguousarray(block[:, :, :lanes]))
 
 
-def observe(
-    model: Model, assay: str, snapshot: Snapshot, parameters: np.ndarray, *, shared: bool = False, slope: bool = False
-) -> list[Law]:
+def observe(model: Model, assay: str, snapshot: Snapshot, parameters: np.ndarray, *, slope: bool = False) -> list[Law]:
     """The law of the readings, with one lane for each of `parameters`. Lanes of equal noise share a `Law`.
 
-    If `shared`, a law without noise is only this rank's share. With `slope` it is the derivative by time. Collective.
+    With `slope` it is the derivative by time. Collective.
     """
     counts = true_counts(model, assay, snapshot.rate_of_change() if slope else snapshot, len(parameters))
-    if assay in model.noise or not shared:
-        counts = counts.gathered(snapshot.space.group)
-    return distort(model, assay, counts, parameters, checked=not slope)
+    return distort(model, assay, counts, parameters, snapshot.space.group, checked=not slope)
 
 
-def distort(model: Model, assay: str, counts: Marginal, parameters: np.ndarray, *, checked: bool = True) -> list[Law]:
-    """As `observe`, from the whole law of the true counts."""
+def distort(
+    model: Model, assay: str, counts: Marginal, parameters: np.ndarray, group: Group, *, checked: bool = True
+) -> list[Law]:
+    """As `observe`, from this rank's share of the law of the true counts."""
     if (noise := model.noise.get(assay)) is None:
-        return [Law(slice(0, len(parameters)), counts)]
+        return [Law(slice(0, len(parameters)), counts, (), group)]
     values, laws = noise.values(parameters), []
     for _, alike in groupby(range(len(parameters)), key=lambda lane: values[:, 0, lane].tobytes()):
         members = list(alike)
         lanes = slice(members[0], members[-1] + 1)
         chains = build_chains(noise, values[..., lanes])
-        law = Law(lanes, counts._replace(block=np.ascontiguousarray(counts.block[..., lanes])))
+        law = Law(lanes, counts._replace(block=np.ascontiguousarray(counts.block[..., lanes])), (), group)
         # Chains end together, since only the last layer may give real numbers.
         for left in range(max(map(len, chains)), 0, -1):
             layer = tuple(chain[-left] if left <= len(chain) else Channel(EXACT) for chain in chains)
             law = law.through(layer, TIGHTEST)
             for channel, own in zip(layer, law.counts.outcomes.T, strict=True):
                 if checked and isinstance(channel.stage, Matrix):
-                    beyond = law.counts.block[own >= channel.stage.size, 0].sum(axis=0).max()
+                    beyond = group.sum(law.counts.block[own >= channel.stage.size, 0].sum(axis=0)).max()
                     _check_rows(assay, channel.stage, beyond, model.tolerance)
         laws.append(law)
     return laws

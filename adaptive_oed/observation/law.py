@@ -2,6 +2,7 @@
 
 The sum is taken one quantity at a time, by dense products with the bands of each P_k. It runs over slabs of
 the first quantity's readings, each on the least box around its own counts, so a thin law needs no full grid.
+The sum is linear, so each rank of a group applies it to its own counts, and none ever holds them all.
 """
 
 import math
@@ -15,6 +16,7 @@ import numpy as np
 from adaptive_oed.observation.stages import Nodes, Stage
 from hpc.errors import TooLargeError
 from hpc.group import Group
+from hpc.jit import kernel
 from hpc.snapshot import Marginal
 
 # The values that may be held at once, and that may be passed through slab by slab.
@@ -25,7 +27,7 @@ _TILE_ROWS, _SLAB_VALUES = 128, 500_000
 # Tiles start and end at multiples of this count, so that they recur as the state space changes.
 _ALIGNMENT = 32
 _MOST_CACHED_BYTES = 2**27
-_LOOSEST = 0.01
+_LOOSEST, _BEYOND = 0.01, 2**40
 _ALONE = Group()
 
 
@@ -56,26 +58,33 @@ def on_grid(factors: Sequence[np.ndarray]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Law:
-    """The readings of `counts` through one channel for each quantity, or through none, in some `lanes` of a solve."""
+    """The readings of `counts` through one channel for each quantity, or through none, in some `lanes` of a solve.
+
+    `counts` are this rank's share of those in `group`, over which all calls are collective.
+    """
 
     lanes: slice
     counts: Marginal
     channels: tuple[Channel, ...] = ()
+    group: Group = _ALONE
 
     def lane(self, lane: int) -> "Law":
         """The law in one of its own lanes."""
         own = slice(lane, lane + 1)
         channels = tuple(channel._replace(slopes=channel.slopes[..., own]) for channel in self.channels)
-        return Law(own, self.counts._replace(block=self.counts.block[..., own].copy()), channels)
+        return Law(own, self.counts._replace(block=self.counts.block[..., own].copy()), channels, self.group)
 
     def marginal(self, quantity: int) -> "Law":
-        counts = self.counts.summed_to(quantity) if self.counts.outcomes.shape[1] > 1 else self.counts
+        """The law of one quantity, whole on every rank."""
+        counts = self.counts
+        if counts.outcomes.shape[1] > 1 or self.group.size > 1:
+            counts = counts.summed_to(quantity, self.ranges[quantity], self.group)
         return Law(self.lanes, counts, self.channels[quantity : quantity + 1])
 
     @cached_property
     def ranges(self) -> list[np.ndarray]:
         """Each quantity's counts from the least to the greatest."""
-        return _ranges(self.counts.outcomes)
+        return _ranges(self.counts.outcomes, self.group)
 
     def nodes(self, tolerance: float) -> list[Nodes]:
         """Readings over which sums give the information to within a small part of `tolerance`.
@@ -107,31 +116,36 @@ class Law:
         chances, sensitivities = np.split(self.whole([nodes]).block.transpose(2, 0, 1), [1], axis=2)
         return sensitivities.mT @ (sensitivities / np.where(chances > 1e-13, chances, np.inf))
 
-    def pieces(self, nodes: Sequence[Nodes], group: Group = _ALONE, *, most: int = MOST_PASSED) -> Iterator[Piece]:
+    def pieces(self, nodes: Sequence[Nodes], *, most: int = MOST_PASSED) -> Iterator[Piece]:
         """This rank's share of the law on `nodes`, in ascending order. The law must have channels."""
-        each = self.counts.block[0].size
+        group, each = self.group, math.prod(self.counts.block.shape[1:])
         height = min(max(_SLAB_VALUES // (math.prod(len(own.readings) for own in nodes[1:]) * each), 1), _TILE_ROWS)
         # Every rank sizes up every slab, so that all refuse together, and before any work.
         slabs, total = [], 0
         for start in range(0, len(nodes[0].readings), height):
             first = Nodes(*(part[start : start + height] for part in nodes[0]))
-            if box := self._box(first.readings):
+            if box := self._box(first.readings, group):
                 spanned = [first, *map(_within_reach, nodes[1:], self.channels[1:], box.ranges[1:])]
                 size = each * math.prod(len(own.readings) for own in spanned)
                 if (total := total + size) > most or size > MOST_HELD:
                     raise _too_large([len(own.readings) for own in nodes])
                 slabs += [(box, spanned)] if size else []
-        for box, spanned in slabs[group.rank :: group.size]:
-            grid = box.grid()
-            for axis, (channel, own, counts) in enumerate(zip(self.channels, spanned, box.ranges, strict=True)):
-                grid = _apply(channel, own, counts, grid, axis)
-            yield Piece(spanned, grid.reshape(-1, *grid.shape[-2:]))
+        # Ranks take the slabs in turn. Each gets the others' sums over the first quantity, and does the rest.
+        for start in range(0, len(slabs), group.size):
+            turn = slabs[start : start + group.size]
+            parts = [_apply(self.channels[0], spanned[0], box.ranges[0], box.grid(), 0) for box, spanned in turn]
+            parts = group.exchange(parts + [np.empty(0)] * (group.size - len(turn)))
+            for box, spanned in turn[group.rank : group.rank + 1]:
+                grid = reduce(np.add, parts)
+                for axis in range(1, len(spanned)):
+                    grid = _apply(self.channels[axis], spanned[axis], box.ranges[axis], grid, axis)
+                yield Piece(spanned, grid.reshape(-1, *grid.shape[-2:]))
 
-    def whole(self, nodes: Sequence[Nodes], group: Group = _ALONE) -> Marginal:
+    def whole(self, nodes: Sequence[Nodes]) -> Marginal:
         """This rank's share of the law in one piece."""
         if not self.channels:
             return self.counts
-        parts = [(piece.outcomes, piece.block) for piece in self.pieces(nodes, group, most=MOST_HELD)]
+        parts = [(piece.outcomes, piece.block) for piece in self.pieces(nodes, most=MOST_HELD)]
         return Marginal(*map(np.concatenate, zip([part[:0] for part in self.counts], *parts, strict=True)))
 
     def through(self, channels: tuple[Channel, ...], tolerance: float) -> "Law":
@@ -139,7 +153,9 @@ class Law:
         return replace(self, counts=self.whole(self.nodes(tolerance)), channels=channels)
 
     def at(self, readings: np.ndarray) -> np.ndarray:
-        """The block (outcome, column, lane) at the sorted `readings` (outcome, quantity), exactly."""
+        """The block (outcome, column, lane) at the sorted `readings` (outcome, quantity), exactly, on every rank."""
+        if not self.channels:
+            return self.group.sum(_look_up(*self.counts, readings))
         block = np.zeros((len(readings), *self.counts.block.shape[1:]))
         row = math.prod(map(len, self.ranges[1:])) * block[0].size
         height = min(max(4 * _SLAB_VALUES // row, 16), _TILE_ROWS)
@@ -148,7 +164,7 @@ class Law:
                 _typed(own, channel)
                 for own, channel in zip(readings[start : start + height].T, self.channels, strict=True)
             ]
-            if (box := self._box(chunk[0])) is None:
+            if (box := self._box(chunk[0], _ALONE)) is None:
                 continue
             grid, ranges = box.grid(), box.ranges
             distinct, index = np.unique(chunk[0], return_inverse=True) if chunk[1:] else (chunk[0], slice(None))
@@ -159,23 +175,25 @@ class Law:
                 tile = _tile(channel, distinct, counts[0], counts[-1] + 1)[:, index, None]
                 grid = _product(channel, tile, grid.reshape(len(own), len(counts), -1, *block.shape[1:]))
             block[start : start + height] = grid.reshape(-1, *block.shape[1:])
-        return block
+        return self.group.sum(block)
 
     @cached_property
     def _first_reach(self) -> tuple[np.ndarray, np.ndarray]:
         return self.channels[0].stage.reach(self.ranges[0], BAND)
 
-    def _box(self, readings: np.ndarray) -> "_Box | None":
-        """The counts that can give these readings of the first quantity, if any can."""
+    def _box(self, readings: np.ndarray, group: Group) -> "_Box | None":
+        """This rank's counts that can give these readings of the first quantity, if any in `group` can."""
         near = _band(self._first_reach, readings)
         rows = slice(
             *np.searchsorted(self.counts.outcomes[:, 0], self.ranges[0][0] + np.array([near.start, near.stop]))
         )
         outcomes, block = (part[rows] for part in self.counts)
-        if not len(outcomes):
+        ranges = _ranges(outcomes, group)
+        if not len(ranges[0]):
             return None
-        ranges = _ranges(outcomes)
-        if math.prod(map(len, ranges)) * block[0].size > MOST_HELD:
+        if group.size > 1:
+            ranges[0] = _ranges(outcomes, _ALONE)[0] if len(outcomes) else ranges[0][:1]
+        if group.max(math.prod(map(len, ranges)) * math.prod(block.shape[1:])) > MOST_HELD:
             raise _too_large(list(map(len, ranges)))
         return _Box(outcomes, block, ranges)
 
@@ -195,8 +213,29 @@ class _Box(NamedTuple):
         return grid
 
 
-def _ranges(outcomes: np.ndarray) -> list[np.ndarray]:
-    return [np.arange(own.min(), own.max() + 1) for own in outcomes.T]
+def _ranges(outcomes: np.ndarray, group: Group) -> list[np.ndarray]:
+    """Each quantity's counts in `group` from the least to the greatest, or none if there are no outcomes."""
+    bounds = group.max([(own.max(initial=-_BEYOND), -own.min(initial=_BEYOND)) for own in outcomes.T])
+    return [np.arange(-negated, highest + 1) for highest, negated in bounds]
+
+
+@kernel
+def _look_up(outcomes: np.ndarray, block: np.ndarray, readings: np.ndarray) -> np.ndarray:
+    """The rows of `block` at `readings`, or zeros. Both `outcomes` and `readings` are sorted."""
+    found, outcome = np.zeros((len(readings), block.shape[1], block.shape[2])), 0
+    for reading in range(len(readings)):
+        order = -1
+        while outcome < len(outcomes):
+            order = 0
+            for quantity in range(readings.shape[1]):
+                order = order or outcomes[outcome, quantity] - readings[reading, quantity]
+            if order >= 0:
+                break
+            outcome += 1
+        for column in range(block.shape[1] if order == 0 else 0):
+            for lane in range(block.shape[2]):
+                found[reading, column, lane] = block[outcome, column, lane]
+    return found
 
 
 def tail_sds(tolerance: float) -> float:

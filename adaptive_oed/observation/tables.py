@@ -9,6 +9,7 @@ import pandas as pd
 from adaptive_oed.model import Model
 from adaptive_oed.observation import distort
 from adaptive_oed.observation.law import tail_sds, widest_spacing
+from hpc.group import Group
 from hpc.snapshot import Marginal
 
 # Outcomes (outcome, quantity) and their probabilities.
@@ -31,7 +32,7 @@ def read_tables(model: Model, assay: str, true: Mapping[str, Sequence[Table]]) -
     for condition, tables in true.items():
         parameters = model.parameters(model.nominal[None], [model.conditions.index(condition)])
         marginals = (Marginal(outcomes, chances[:, None, None]) for outcomes, chances in tables)
-        laws[condition] = [distort(model, assay, counts, parameters)[0] for counts in marginals]
+        laws[condition] = [distort(model, assay, counts, parameters, Group())[0] for counts in marginals]
     every = zip(*(law.ranges for own in laws.values() for law in own), strict=True)
     ranges = [np.arange(min(own[0] for own in spans), max(own[-1] for own in spans) + 1) for spans in every]
     sds = tail_sds(model.tolerance)
