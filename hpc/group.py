@@ -33,7 +33,12 @@ class Group:
 
     def exchange(self, parcels: list[T]) -> list[T]:
         """Send parcel i to rank i; returns those received, in rank order."""
-        return parcels if self.size == 1 else self.comm.alltoall(parcels)
+        if self.size == 1:
+            return parcels
+        # A rank's own parcel is often the largest, and pickling would copy it twice.
+        received = self.comm.alltoall([None if rank == self.rank else own for rank, own in enumerate(parcels)])
+        received[self.rank] = parcels[self.rank]
+        return received
 
     def dividers(self, keys: np.ndarray) -> np.ndarray:
         """Keys that cut all ranks' sorted `keys` into ranges of about equal size, one for each rank."""

@@ -58,9 +58,10 @@ class Laws:
         if self.fixed_factors is None:
             return [self._checked(weights[i : i + 1], *self._factors(t), [t])[0] for i, t in enumerate(times)]
         rates = self._checked(weights, *self.fixed_factors, times)
-        if not self.weights_vary:
-            self.fixed_rates = rates[0]
-        return rates
+        if self.weights_vary:
+            return rates
+        self.fixed_rates = rates[0]
+        return [self.fixed_rates] * len(times)
 
     def _factors(self, time: float) -> tuple[np.ndarray, np.ndarray]:
         factors = self.network.factors.over_states(self.factor_parameters, self.space.counts, time)

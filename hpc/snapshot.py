@@ -57,27 +57,40 @@ class Snapshot:
 
     def marginal(self, observed: np.ndarray) -> Marginal:
         """This rank's share of the law of `observed @ counts`, `observed` being (quantity, species). Collective."""
-        space, group = self.space, self.space.group
+        space = self.space
         if (lumping := space.lumpings.get(observed.tobytes())) is None:
-            lumping = space.lumpings[observed.tobytes()] = _classify(space, observed)
-        shape, keys, index, outcomes = lumping
-        block = _lump(self.block, index, len(keys))
+            lumping = space.lumpings[observed.tobytes()] = _Lumping(space, observed)
+        return Marginal(lumping.outcomes, lumping(self.block))
+
+
+class _Lumping:
+    """Sums blocks by outcome: on this rank, and then on the rank that owns the outcome. Collective."""
+
+    def __init__(self, space: StateSpace, observed: np.ndarray) -> None:
+        self.group = group = space.group
+        shape, keys = _outcome_keys(space, observed)
+        keys, self.index = np.unique(keys, return_inverse=True)
+        self.local = len(keys)
         if group.size > 1:
-            keys, block = group.route(group.dividers(keys), keys, block)
-            keys, index = np.unique(keys, return_inverse=True)
-            block = _lump(block, index, len(keys))
-            outcomes = np.column_stack(np.unravel_index(keys, shape))
-        return Marginal(outcomes, block)
+            self.cuts = np.searchsorted(keys, group.dividers(keys))
+            keys, self.owned = np.unique(np.concatenate(group.exchange(np.split(keys, self.cuts))), return_inverse=True)
+        self.outcomes = np.column_stack(np.unravel_index(keys, shape))
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        block = _lump(block, self.index, self.local)
+        if self.group.size == 1:
+            return block
+        block = np.concatenate(self.group.exchange(np.split(block, self.cuts)))
+        return _lump(block, self.owned, len(self.outcomes))
 
 
-def _classify(space: StateSpace, observed: np.ndarray) -> tuple[list[int], np.ndarray, np.ndarray, np.ndarray]:
-    """The shape of a grid that holds the outcomes, their flat places in it, each state's outcome, and the outcomes."""
+def _outcome_keys(space: StateSpace, observed: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """The shape of a grid that holds the outcomes, and the flat place in it of each state's."""
     readings = observed @ space.counts.T[: observed.shape[1]]
     shape = (space.group.max(readings.max(axis=1, initial=0)) + 1).tolist()
     if math.prod(shape) >= 2**63:
         raise TooLargeError(f"an assay has too many outcomes: {' × '.join(map(str, shape))}")
-    keys, index = np.unique(np.ravel_multi_index(readings, shape), return_inverse=True)
-    return shape, keys, index, np.column_stack(np.unravel_index(keys, shape))
+    return shape, np.ravel_multi_index(readings, shape)
 
 
 @kernel

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from hpc.embedded.elimination import list_exits, list_feeds, solve
-from hpc.embedded.flows import find_origins
 from hpc.embedded.mixing import combine, mixture_of
 from hpc.engine import UNSOLVED, Recipe
 from hpc.jit import inlined, kernel
 from hpc.rates import Rates
 from hpc.simd import LANES, Width, aligned, at, fma, load, load_shared, magnitude, splat, store, width
 from hpc.space import StateSpace
+from hpc.space.search import find_origins
 
 WIDEST_BAND = 24
 # The probability that single precision misplaces in a step, with room to spare.
@@ -53,7 +53,7 @@ class BandedStages:
     """For one vector of lanes with sensitivities."""
 
     def __init__(self, space: StateSpace, kept: int, scratch: int) -> None:
-        origins, _, band = find_origins(space.targets)
+        origins, _, band = find_origins(space.targets, 0, 0)
         band = max(band, 1)
         self.room = _Room(kept + scratch, len(space), space.network.columns, band, float)
         self.blocks = self.room.slots[:kept, band:-band]
@@ -69,7 +69,7 @@ class PlainStages:
     """For any number of vectors without sensitivities, which take turns in one room."""
 
     def __init__(self, space: StateSpace, kept: int, scratch: int, lanes: int, rounding: float) -> None:
-        band, self.rounding = max(find_origins(space.targets)[2], 1), rounding
+        band, self.rounding = max(find_origins(space.targets, 0, 0)[2], 1), rounding
         self.shape = kept + scratch, len(space), 1, band
         self.room = _Room(*self.shape, np.float32 if rounding >= SINGLE_ROUNDING else float)
         self.blocks = aligned(kept, len(space), 1, lanes, fill=np.empty)

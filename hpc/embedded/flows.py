@@ -7,6 +7,7 @@ import numpy as np
 from hpc.jit import kernel
 from hpc.simd import Width, at, fma, load, load_shared, splat, store
 from hpc.space import SILENT, StateSpace
+from hpc.space.search import find_origins
 
 
 class Flows(NamedTuple):
@@ -23,22 +24,8 @@ class Flows(NamedTuple):
 
     @classmethod
     def of(cls, space: StateSpace) -> Self:
-        origins, _, band = find_origins(space.targets)
+        origins, _, band = find_origins(space.targets, 0, 0)
         return cls(*_collect(space.targets, origins, space.network.term_reactions), band)
-
-
-@kernel
-def find_origins(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """Whence each (state, reaction) is reached, or −1; how many states each reaction reaches; and the band."""
-    origins, links, band = np.full(targets.shape, -1, np.int32), np.zeros(targets.shape[1], np.int64), 0
-    for state in range(len(targets)):
-        for reaction in range(targets.shape[1]):
-            target = targets[state, reaction]
-            if target >= 0:
-                origins[target, reaction] = state
-                links[reaction] += 1
-                band = max(band, abs(target - state))
-    return origins, links, band
 
 
 @kernel

@@ -8,11 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hpc.embedded.flows import find_origins
 from hpc.jit import kernel
 from hpc.simd import LANES
 from hpc.space import StateSpace
-from hpc.space.search import link
+from hpc.space.search import find_origins, link
 
 
 class Tiles(NamedTuple):
@@ -37,7 +36,7 @@ class Tiles(NamedTuple):
     @classmethod
     def of(cls, space: StateSpace) -> Self:
         network, lattice = space.network, space.lattice
-        origins, links, _ = find_origins(space.targets)
+        origins, links, _ = find_origins(space.targets, 0, 0)
         chosen = links.argmax()
         jump = lattice.jumps[chosen : chosen + 1] if links[chosen] else np.ones(1, np.int64)
         following = link(space.keys, jump, np.ones((len(space), 1), bool), 0)[:, 0]

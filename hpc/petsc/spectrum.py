@@ -16,7 +16,7 @@ def nearest_eigenvalues(generator: Generator, rates: Rates, shift: float, count:
     generator.assemble(rates)
     solver, count = generator.own(SLEPc.EPS().create(generator.comm)), min(count, generator.space.total)
     solver.setOptionsPrefix(PREFIX)
-    solver.setOperators(generator.matrix.petsc)
+    solver.setOperators(generator.matrix)
     solver.setProblemType(SLEPc.EPS.ProblemType.NHEP)
     solver.setDimensions(count)
     solver.setTarget(shift)

@@ -30,11 +30,11 @@ class PetscStages(ColumnStages):
         super().__init__(kept, scratch, states, columns)
         self.generator, self.solver = generator, generator.own(PETSc.KSP().create(generator.comm))
         self.solver.setOptionsPrefix(PREFIX)
-        self.solver.setOperators(generator.matrix.petsc)
+        self.solver.setOperators(generator.matrix)
         prefer_direct(self.solver, generator.space.group.size)
         self.solver.setFromOptions()
         self.side, self.solution = generator.vector(np.zeros(states)), generator.vector(np.zeros(states))
-        self.fed = generator.vector(np.zeros((columns, states)))
+        self.fed = generator.vector(np.zeros((columns - 1, states)), local=True)
 
     def factorise(self, rates: Rates, scale: float) -> None:
         self.generator.assemble(rates, -scale, 1)
@@ -50,6 +50,7 @@ class PetscStages(ColumnStages):
         return solutions.T
 
     def feed(self, probability: np.ndarray) -> np.ndarray:
-        self.side.array = probability
-        self.generator.derivatives.petsc.mult(self.side, self.fed)
-        return -self.fed.array_r.reshape(self.blocks.shape[2], -1)[1:].T
+        assert self.generator.derivatives
+        self.side.array, self.fed.array = probability, 0
+        self.generator.derivatives.add(self.side, self.fed)
+        return -self.fed.array_r.reshape(self.blocks.shape[2] - 1, -1).T

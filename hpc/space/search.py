@@ -55,6 +55,23 @@ def link(keys: np.ndarray, jumps: np.ndarray, fires: np.ndarray, offset: int) ->
 
 
 @kernel
+def find_origins(targets: np.ndarray, offset: int, first: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """The local state, counted from `first`, whence each (state, reaction) is reached, or −1.
+
+    Also how many states each reaction reaches, and the furthest that any leads.
+    """
+    origins, links, band = np.full(targets.shape, -1, np.int32), np.zeros(targets.shape[1], np.int64), 0
+    for state in range(len(targets)):
+        for reaction in range(targets.shape[1]):
+            target = targets[state, reaction] - offset
+            if 0 <= target < len(targets):
+                origins[target, reaction] = first + state
+                links[reaction] += 1
+                band = max(band, abs(target - state))
+    return origins, links, band
+
+
+@kernel
 def carry(old_keys: np.ndarray, old_rows: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> None:
     """Copy the rows of `old_keys` to where those keys stand in `keys`. Both are sorted."""
     cursor = 0
