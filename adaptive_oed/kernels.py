@@ -32,19 +32,21 @@ def run_solver(comm: Any, work: Callable[[Pool], R]) -> R:
 
 
 def compile_kernels() -> None:
-    """Solve one small model of each kind: banded, wide with few unknowns, and wide with many."""
-    for species, unknowns in (("A", "k"), ("AB", "k"), ("AB", "kbcde")):
-        rate = f"{' * '.join(unknowns)} * (1 + step(t - k / 2))"
-        reactions = [{"equation": f"-> {name}", "rate": rate} for name in species]
+    """Solve one small model of each kind: banded and wide, with sensitivities and without."""
+    for species in ("A", "AB"):
+        reactions = [{"equation": f"-> {name}", "rate": "k * (1 + step(t - k / 2))"} for name in species]
         reactions += [{"equation": f"{name} ->", "rate": "1"} for name in species]
         tables = {
             "reactions": reactions,
             "species": dict.fromkeys(species, 0),
             "start": "stationary",
-            "parameters": {name: {"prior": "lognormal", "median": 1, "sigma": 1} for name in unknowns},
+            "parameters": {"k": {"prior": "lognormal", "median": 1, "sigma": 1}},
             "assays": {"all": {"observe": list(species)}},
         }
-        model = Model(Study.model_validate(tables), sensitivities=True)
+        study = Study.model_validate(tables)
+        model, plain = (Model(study, sensitivities=on) for on in (True, False))
         FisherSweep(model, np.ones(1), 0.1).run(Pool(), form_batches(model, model.nominal[None], np.zeros(1, int), [0]))
+        # A stationary start is found in double precision, and the steps after it are in single.
+        plain.solver.compile()
     # Forecasts read the laws between the counts.
     model.solver.network.factors.over_states(model.solver.typical, np.zeros((1, len(species))))

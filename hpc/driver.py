@@ -109,7 +109,11 @@ class Driver:
             elif (loss := work.loss(found, size)) > 1:
                 self.pacer.widen(trial, found, size, loss, failures)
                 failures += 1
-                self.size = size / pieces / 2 if failures > 2 else self.size
+                # A step that leaves its space altogether would otherwise get one that spans its whole way.
+                if not found.sums[0].min() > 0.5:
+                    self.size = size / pieces / 8
+                elif failures > 2:
+                    self.size = size / pieces / 2
             else:
                 work.method.accept(error)
                 work.held, self.time, self.passes = found, end, trial.passes

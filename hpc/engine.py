@@ -107,8 +107,8 @@ class Series(Protocol):
     def begin(self, block: np.ndarray, coefficients: np.ndarray) -> None:
         """Start one sum at c·block for each c of `coefficients`."""
 
-    def extend(self, coefficients: np.ndarray) -> float:
-        """Add six terms, with `coefficients` (sum, term); returns the 1-norm of column 0 of the last T_k·y."""
+    def extend(self, coefficients: np.ndarray) -> tuple[float, float]:
+        """Add six terms, with `coefficients` (sum, term); returns the 1-norms of p and of s in the last T_k·y."""
 
     def results(self) -> np.ndarray:
         """The sums so far, (sum, state, column, 1)."""

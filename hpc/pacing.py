@@ -31,6 +31,8 @@ class Pacer:
         # How much of its last movement the distribution is expected to repeat; tuned by the losses seen.
         self.pace = 1.0
         self.pressed = self.arrived = False
+        # The search for a stationary law leaves a margin that no movement called for.
+        self.oversized = work.network.stationary
         self.rates: Rates | None = None
 
     def record(self, rates: Rates, loss: float) -> None:
@@ -53,6 +55,7 @@ class Pacer:
             return longest
         core = work.core(work.method.block, work.held, self.rates, size)
         due, gain, room = self.pressed or core.size < SHRUNK * projection.core_size, CHEAP_GAIN, CHEAP_ROOM
+        due, self.oversized = due or (self.oversized and 2 * core.size < work.space.total), False
         if self.costly:
             # A spreading front slows down, roughly as the root of the time since the last kink.
             elapsed = time - self.built_at

@@ -7,6 +7,7 @@ Arrays must be C-contiguous. They are indexed flat and unchecked, and may have a
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -191,6 +192,15 @@ def largest(_: Any, vector: Any) -> Any:
         kind, name = values[0].type, f"llvm.vector.reduce.fmax.{_suffix(values[0].type)}"
         reduction = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind.element, [kind]), name)
         return builder.call(reduction, values, fastmath=["nnan"])
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = (builder.extract_element(values[0], ir.IntType(32)(lane)) for lane in range(vector.lanes))
+        return reduce(builder.fadd, lanes)
 
     return vector.dtype(vector), generate
 

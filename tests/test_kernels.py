@@ -19,6 +19,8 @@ compile_kernels()
 before = compiled()
 for seed in range(12):
     oed.fisher_information(random_study(seed), nominal=True)
+    if seed < 4:
+        oed.solve(random_study(seed, plain=True))
 print(len(before) > 20, compiled() - before)
 """
 

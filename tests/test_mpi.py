@@ -4,6 +4,7 @@ import json
 import textwrap
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from studies import (
@@ -18,7 +19,7 @@ from studies import (
     save_study,
 )
 
-from adaptive_oed import Campaign, fisher_information, load_study
+from adaptive_oed import Campaign, fisher_information, load_study, simulate_cells
 
 pytestmark = pytest.mark.mpi
 SPLIT = ["--set", "solver.engine=petsc", "--set", "solver.ranks_per_sample=2"]
@@ -90,6 +91,45 @@ def test_states_split_over_ranks_match_a_closed_form(tmp_path, species, ranks):
     ]
     assert_information(found["fim"], exact)
     assert found.attrs["states_per_rank"] < 0.6 * found.attrs["states"]
+
+
+@pytest.mark.petsc
+def test_noise_and_likelihoods_on_a_split_law_match_one_ranks(tmp_path):
+    """No rank has the whole law, and at first some have none of it."""
+    chain = [{"kind": "binomial", "efficiency": "e"}, {"kind": "gaussian", "sd": 1.5}]
+    assays = {"plain": {"observe": ["B", "A"]}, "blurred": {"observe": ["A", "B"], "noise": chain}}
+    reactions = {"-> A": "k", "A ->": "0.5", "A -> A + B": "0.3", "B ->": "1"}
+    parameters = {"k": lognormal(10), "e": lognormal(0.6, 0.05)}
+    study = make_study(reactions, {"A": 0, "B": 0}, parameters, [0, 2], assays=assays)
+    schedule = pd.DataFrame({"assay": ["plain", "plain", "blurred"], "time": [0, 2, 2], "cells": 50})
+    simulate_cells(study, schedule, output=tmp_path / "cells.csv")
+    script = """
+        import numpy as np, adaptive_oed as oed
+        import adaptive_oed.observation.law
+        from adaptive_oed.likelihood import Likelihood
+        from adaptive_oed.likelihood.means import MeanMatch
+        from adaptive_oed.model import Model
+        from adaptive_oed.running import run
+
+        adaptive_oed.observation.law._SLAB_VALUES = 1000
+        for ranks in (1, 3):
+            study = oed.load_study("s.toml", overrides=[f"solver.ranks_per_sample={ranks}"])
+            model, cells = Model(study, sensitivities=True), oed.read_cells(study, ["cells.csv"])
+            fim = oed.fisher_information(study, nominal=True)["fim"].values
+
+            def save(pool):
+                theta = np.array([[11, 0.6]])
+                found = [kind(model, study, cells).evaluate(theta, pool) for kind in (Likelihood, MeanMatch)]
+                np.savez(str(ranks), fim, *(part for own in found for part in own[:4]))
+
+            run(None, save)
+    """
+    save_study(study, tmp_path / "s.toml")
+    done = run_python("-c", textwrap.dedent(script), ranks=3, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    alone, split = (np.load(tmp_path / f"{ranks}.npz") for ranks in (1, 3))
+    for name, expected in alone.items():
+        np.testing.assert_allclose(split[name], expected, rtol=1e-3, atol=1e-9)
 
 
 @pytest.mark.petsc

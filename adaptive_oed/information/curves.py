@@ -33,7 +33,7 @@ class CurveSweep(FisherSweep):
 
     def _read(
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, ...]:
         group, records = snapshot.space.group, self.model.records[assay]
         half = np.zeros((len(parameters), *[snapshot.block.shape[1] - 1] * 2))
         laws, rates = (observe(self.model, assay, snapshot, parameters, slope=on) for on in (False, True))

@@ -24,26 +24,28 @@ class Evidence(NamedTuple):
     Attributes:
         fim: (lane, assay, parameter, parameter).
         scores: The squared score of the rare outcomes, and of the informative ones, (lane, assay, 2).
+        noisy: The trace of what outcomes add whose probability may be noise, (lane, assay).
         lost: What has left the state space, (lane, 1, column).
         step_error, trace: As in `Snapshot`, (lane, 1).
     """
 
     fim: np.ndarray
     scores: np.ndarray
+    noisy: np.ndarray
     lost: np.ndarray
     step_error: np.ndarray
     trace: np.ndarray
 
 
 def estimate_errors(evidence: Evidence, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The errors (lane, assay, time) from lost probability, and from time stepping.
+    """The errors (lane, assay, time) from lost probability and cut-off series, and from time stepping.
 
     Mass m with the score v, landing where the score is u, changes F by m·(2uv − u²), and by m·v² where it
     lands alone. v comes from the sensitivities that were lost with it. Mass lost in the second half of
     the time is taken to lie among the rare outcomes. Older mass is taken to lie among the informative
     ones, and its information to have faded as fast as the rest.
     """
-    fim, scores, lost, step_error, trace = evidence
+    fim, scores, noisy, lost, step_error, trace = evidence
     sizes = np.linalg.norm(fim, axis=(-2, -1))
     least = np.maximum(NEGLIGIBLE * sizes.max(axis=(1, 2)), INVISIBLE * trace.max(axis=(1, 2)))[:, None, None]
     judged = np.maximum(sizes, least)
@@ -59,4 +61,4 @@ def estimate_errors(evidence: Evidence, times: np.ndarray) -> tuple[np.ndarray, 
     alone = np.where(sizes > least, carried.sum(axis=-1) / peaks, 0)
 
     seen = np.maximum(np.einsum("...ii", fim), least) / trace
-    return np.maximum(landed, alone), step_error * np.clip(1 / seen - 4, 1, MOST_FELT)
+    return np.maximum(landed, alone) + noisy / judged, step_error * np.clip(1 / seen - 4, 1, MOST_FELT)

@@ -23,7 +23,7 @@ from hpc.snapshot import Snapshot
 STEP_SHARE, LOSS_SHARE = 0.65, 0.35
 # The loss allowed at the first try, per unit of tolerance. Wide spaces plan their margins, and use little of it.
 FIRST_LOSS, FIRST_WIDE_LOSS = 0.5, 1.2
-_TINY = 1e-300
+_NOISE_MARGIN, _TINY = 2.0, 1e-300
 
 
 class Fisher(NamedTuple):
@@ -50,9 +50,9 @@ class FisherSweep(Sweep[Fisher]):
         history = []
         for snapshot in self.model.solver.solve(parameters, self.times, accuracy, group):
             reads = [self._read(assay, snapshot, parameters, accuracy) for assay in self.model.observed]
-            fim, scores = (np.array(part).swapaxes(0, 1) for part in zip(*reads, strict=True))
+            fim, scores, noisy = (np.array(part).swapaxes(0, 1) for part in zip(*reads, strict=True))
             shared = snapshot.lost.T, snapshot.step_error, snapshot.trace
-            history.append(Evidence(fim, scores, *(part[: len(parameters), None] for part in shared)))
+            history.append(Evidence(fim, scores, noisy, *(part[: len(parameters), None] for part in shared)))
         evidence = Evidence(*(np.stack(part, axis=2) for part in zip(*history, strict=True)))
         from_loss, from_steps = estimate_errors(evidence, self.times)
         lanes = zip(evidence.fim, from_loss + from_steps, evidence.lost[:, 0, :, 0].clip(0), strict=True)
@@ -63,10 +63,10 @@ class FisherSweep(Sweep[Fisher]):
 
     def _read(
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """F, and two squared scores (lane, 2): that of the rare outcomes, and that of the informative ones."""
+    ) -> tuple[np.ndarray, ...]:
+        """One assay's `fim`, `scores` and `noisy`, as in `Evidence`."""
         group, unknowns = snapshot.space.group, snapshot.block.shape[1] - 1
-        fim, sums = np.zeros((len(parameters), unknowns, unknowns)), np.zeros((len(parameters), 4))
+        fim, sums = np.zeros((len(parameters), unknowns, unknowns)), np.zeros((len(parameters), 5))
         rare = np.abs(snapshot.lost[0]) + accuracy.floor
         for law in observe(self.model, assay, snapshot, parameters):
             for block in recorded_blocks(law, law.nodes(self.tolerance), self.model.records[assay]):
@@ -74,7 +74,7 @@ class FisherSweep(Sweep[Fisher]):
                 fim[law.lanes] += parts[0]
                 sums[law.lanes] += parts[1]
         sums = group.sum(sums)
-        return group.sum(fim), sums[:, :2] / (sums[:, 2:] + _TINY)
+        return group.sum(fim), sums[:, :2] / (sums[:, 2:4] + _TINY), sums[:, 4]
 
 
 def recorded_blocks(law: Law, nodes: list[Nodes], records: str) -> Iterable[np.ndarray]:
@@ -88,18 +88,21 @@ def recorded_blocks(law: Law, nodes: list[Nodes], records: str) -> Iterable[np.n
 def _accumulate(block: np.ndarray, floor: float, rare: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """F (lane, parameter, parameter) over outcomes likelier than `floor`, and sums for two means of |s/p|².
 
-    One mean weighs alike all outcomes likelier than `rare`; the other weighs each by its information.
+    One mean weighs alike all outcomes likelier than `rare`; the other weighs each by its information. The last sum
+    is the information of outcomes no likelier than the noise, which the most negative probability shows.
     """
     outcomes, columns, lanes = block.shape
-    fim, sums = np.empty((lanes, columns - 1, columns - 1)), np.zeros((lanes, 4))
+    fim, sums = np.empty((lanes, columns - 1, columns - 1)), np.zeros((lanes, 5))
     scaled, roots = np.empty((outcomes, columns - 1)), np.empty(outcomes)
     for lane in range(lanes):
         # Roots in a loop of their own are taken several at a time, and sums stay in registers.
+        noise = 0.0
         for outcome in range(outcomes):
             roots[outcome] = block[outcome, 0, lane]
+            noise = max(noise, -_NOISE_MARGIN * roots[outcome])
         for outcome in range(outcomes):
             roots[outcome] = (roots[outcome] > floor) / math.sqrt(max(roots[outcome], floor))
-        rare_scores = informative_scores = shares = trace = 0.0
+        rare_scores = informative_scores = shares = trace = noisy = 0.0
         for outcome in range(outcomes):
             root, information = roots[outcome], 0.0
             for column in range(1, columns):
@@ -109,6 +112,8 @@ def _accumulate(block: np.ndarray, floor: float, rare: np.ndarray) -> tuple[np.n
             rare_scores += share * score
             informative_scores += information * score
             shares, trace = shares + share, trace + information
+            noisy += information * (block[outcome, 0, lane] < noise)
         sums[lane, 0], sums[lane, 1], sums[lane, 2], sums[lane, 3] = rare_scores, informative_scores, shares, trace
+        sums[lane, 4] = noisy
         np.dot(scaled.T, scaled, fim[lane])
     return fim, sums

@@ -44,7 +44,7 @@ class _Room:
 def _stacked(rates: Sequence[Rates], scale: float, precision: type) -> tuple[np.ndarray, np.ndarray]:
     """Scaled weights and factors, each with the moment as first axis. Steady factors have one moment."""
     with np.errstate(over="ignore"):
-        weights = (np.array([own.weights for own in rates]) * scale).astype(precision, copy=False)
+        weights: np.ndarray = (np.array([own.weights for own in rates]) * scale).astype(precision, copy=False)
     steady = rates[0].factors is rates[-1].factors
     return weights, rates[0].factors[None] if steady else np.array([own.factors for own in rates])
 

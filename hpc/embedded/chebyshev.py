@@ -11,7 +11,22 @@ import numpy as np
 from hpc.embedded.tiles import Tiles
 from hpc.jit import inlined, kernel
 from hpc.rates import Rates
-from hpc.simd import LANES, aligned, at, fma, larger, largest, load, local, magnitude, opaque, splat, store, width
+from hpc.simd import (
+    LANES,
+    aligned,
+    at,
+    fma,
+    lane_sum,
+    larger,
+    largest,
+    load,
+    local,
+    magnitude,
+    opaque,
+    splat,
+    store,
+    width,
+)
 from hpc.space import StateSpace
 
 # Terms are written round a ring, and added to the sums whenever that is full. The long one pays for several sums.
@@ -50,15 +65,16 @@ class ChebyshevSeries:
         self.opening, self.sums = True, len(coefficients)
         for panel in self.panels:
             if len(panel.vectors) < self.ring + self.sums:
-                panel.vectors = aligned(self.ring + self.sums, *panel.vectors.shape[1:], fill=np.empty)
+                panel.vectors = aligned(self.ring + self.sums, *panel.vectors.shape[1:])
             _begin(block, panel.columns, self.tiles.slots, coefficients, panel.vectors[self.ring - 2 :])
 
-    def extend(self, coefficients: np.ndarray) -> float:
+    def extend(self, coefficients: np.ndarray) -> tuple[float, float]:
         coefficients, lag = np.ascontiguousarray(coefficients), max(self.tiles.reach, _LEAST_LAG)
+        opening, self.opening, total = self.opening, False, 0.0
         for panel in self.panels:
-            size = _extend(panel.matrix, panel.vectors, self.ring, coefficients, self.opening, lag)
-        self.opening = False
-        return size
+            p, s = _extend(panel.matrix, panel.vectors, self.ring, coefficients, opening, lag)
+            total += s
+        return p, total
 
     def results(self) -> np.ndarray:
         blocks = np.empty((self.sums, len(self.tiles.slots), self.columns, 1))
@@ -176,7 +192,7 @@ def _gather(sums: np.ndarray, columns: np.ndarray, slots: np.ndarray, blocks: np
 @kernel
 def _extend(
     matrix: tuple[np.ndarray, ...], vectors: np.ndarray, ring: int, coefficients: np.ndarray, opening: bool, lag: int
-) -> float:
+) -> tuple[float, float]:
     """T_(k+1) = 2X·T_k − T_(k−1), except that T_1 = X·T_0 in an `opening` call.
 
     The products run together as a wave, each `lag` tiles behind the last, so that they share the cache.
@@ -196,13 +212,15 @@ def _extend(
                     _add_terms(vectors, _SHORT_RING, coefficients, k, start, end)
                 else:
                     _add_terms(vectors, _LONG_RING, coefficients, k, start, end)
-    sizes, lanes, norm = splat(0.0, _TILE), local(_TILE), 0.0
-    for place in range(0, tiles * LANES, LANES):
-        sizes = sizes + magnitude(load(vectors[ring - 1], place, _TILE))
-    store(lanes, 0, sizes)
-    for lane in range(LANES):
-        norm += at(lanes, lane)
-    return norm
+    return _norm(vectors[ring - 1], 0, size), _norm(vectors[ring - 1], size, columns * size)
+
+
+@inlined
+def _norm(vector: np.ndarray, start: int, end: int) -> float:
+    sizes = splat(0.0, _TILE)
+    for place in range(start, end, LANES):
+        sizes = sizes + magnitude(load(vector, place, _TILE))
+    return lane_sum(sizes)
 
 
 @inlined

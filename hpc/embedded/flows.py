@@ -29,7 +29,9 @@ class Flows(NamedTuple):
 
 
 @kernel
-def _collect(targets: np.ndarray, origins: np.ndarray, term_reactions: np.ndarray) -> tuple[np.ndarray, ...]:
+def _collect(
+    targets: np.ndarray, origins: np.ndarray, term_reactions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     states = len(targets)
     starts = np.empty(2 * states + 1, np.int64)
     sources = np.empty(2 * states * len(term_reactions) + 1, np.int32)

@@ -17,6 +17,7 @@ from hpc.engine import Engine
 from hpc.jit import kernel
 from hpc.methods import RatesAt, Trial
 from hpc.rates import Rates, variation
+from hpc.space.search import extent
 
 TERMS_AT_ONCE = 6
 # G is not normal, so terms can swell before they cancel, and a long step needs more of them than the
@@ -24,11 +25,14 @@ TERMS_AT_ONCE = 6
 AIMED_SURPLUS = 1.4
 # Up to this λh, a step is worth taking whatever its surplus.
 SURE_REACH = 150.0
+# The terms of sensitivities grow about this much in any case. Beyond that they swell, which those of a stationary
+# probability do not show.
+_SENSITIVE_GROWTH = 30.0
 _MAGNUS = np.array([[3, 4, -1], [-1, 4, 3]]) / 6
 _QUARTERS, _WHOLE = np.linspace(0, 1, 5), np.ones(1)
-# A Magnus step leaves fast reactions settled to rates from before its end. Beyond this λh, this last share of it is
-# a step of its own, in which they catch up.
-STIFF_REACH, SETTLING = 250.0, 1 / 30
+# A Magnus step leaves fast reactions settled to rates from before its end. So a stiff one ends with a step of this
+# share, in which they catch up. It is stiff beyond this λh, in all and for each molecule.
+SETTLING, STIFF_REACH, STIFF_EACH = 1 / 30, 150.0, 2.0
 # Step doubling also sees what a series leaves out, so those of a Magnus step may be cut off this much sooner.
 _LOOSER = 100.0
 
@@ -45,6 +49,8 @@ class Exponential:
     def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None:
         self.series, self.block, self.precision = engine.series(), block, accuracy.precision
         self.group, self.reactions = engine.space.group, len(engine.space.network.reactions)
+        molecules = self.group.max(extent(engine.space.counts))[1].sum()
+        self.stiff_reach = max(STIFF_REACH, STIFF_EACH * molecules)
         self.loaded: tuple[Rates, float] | None = None
 
     def restart(self) -> None:
@@ -60,7 +66,7 @@ class Exponential:
             if self.group.max(variation(rates)) <= self.precision:
                 *passed, self.result = self._exponential(end, size, np.append(marks, 1), self.block, self.precision)
                 return Trial(self.result, None, end, self.longest, passed, passes=True)
-            stiff = end.fastest(self.reactions, self.group) * size > STIFF_REACH * (len(marks) + 1)
+            stiff = end.fastest(self.reactions, self.group) * size > self.stiff_reach * (len(marks) + 1)
             if stiff and len(marks):
                 return Trial(None, None, end, size * marks[0])
             return self._doubled(rates_at, size, marks, stiff)
@@ -106,10 +112,13 @@ class Exponential:
         coefficients = _coefficients(reach * fractions, precision)
         self.series.begin(block, coefficients[:, 0] / 2)
         last, least_terms = 1.0, np.count_nonzero(coefficients[-1] > precision) + TERMS_AT_ONCE
+        usual = 0.0
         for start in range(1, coefficients.shape[1] - TERMS_AT_ONCE, TERMS_AT_ONCE):
             self.group.tick()
             end = start + TERMS_AT_ONCE
-            swelling = max(self.series.extend(coefficients[:, start:end]), 1.0)
+            p, s = self.series.extend(coefficients[:, start:end])
+            usual = usual or _SENSITIVE_GROWTH * s
+            swelling = max(p, s / usual if usual else 0.0, 1.0)
             term = swelling * coefficients[-1, end]
             if not term * sys.float_info.epsilon < precision:
                 break

@@ -1,6 +1,7 @@
 """The Chebyshev recurrence on PETSc matrices."""
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
 from hpc.petsc.generator import Columns, Generator
 from hpc.rates import Rates
@@ -25,7 +26,7 @@ class PetscSeries:
         for total, coefficient in zip(self.active, coefficients, strict=True):
             total.write(coefficient * block)
 
-    def extend(self, coefficients: np.ndarray) -> float:
+    def extend(self, coefficients: np.ndarray) -> tuple[float, float]:
         for k in range(coefficients.shape[1]):
             product = self.generator.multiply(self.current).flat
             if self.opening:
@@ -37,7 +38,8 @@ class PetscSeries:
             if k % 2:
                 for total, own in zip(self.active, coefficients, strict=True):
                     total.flat.maxpy(own[k - 1 : k + 1], [self.previous.flat, self.current.flat])
-        return self.generator.space.group.sum(np.abs(self.current.array[0]).sum())
+        norms = self.generator.space.group.sum([dasum(column) if len(column) else 0.0 for column in self.current.array])
+        return norms[0], sum(norms[1:])
 
     def results(self) -> np.ndarray:
         return np.array([total.read() for total in self.active])

@@ -90,9 +90,14 @@ class Projection:
         self._move_to(self._surround(core, gain, room, LEAST_DEPTH), core)
 
     def widen(self, core: Core, reached: Core, gain: float, room: float, failures: int) -> None:
-        """Add a margin around the states `reached` by a step that lost too much, and drop nothing."""
+        """Add a margin around the states `reached` by a step that lost too much.
+
+        Only a first failure drops states: those that a travelling distribution has left behind.
+        """
         keys = self._surround(reached, gain, room, LEAST_DEPTH << failures)
-        self._move_to(sorted_set(np.concatenate([keys, self.space.keys])), core)
+        idle = not failures and self.space.total > 1.5 * core.size
+        kept = self.space.keys[core.chosen] if idle else self.space.keys
+        self._move_to(sorted_set(np.concatenate([keys, kept])), core)
 
     def _surround(self, core: Core, gain: float, room: float, least: int) -> np.ndarray:
         space = self.space

@@ -82,3 +82,22 @@ def test_the_crystallization_curve(shared):
     study = load_study(study, overrides=[f"design={{ times = {table['time'].tolist()} }}"])
     exact = table[["F11", "F12", "F12", "F22"]].to_numpy().reshape(-1, 2, 2)
     assert_information(fisher_information(study, nominal=True)["fim"], exact)
+
+
+@pytest.mark.parametrize("species", [1, 2])
+@pytest.mark.parametrize("law", ["k", "k * (1 + 0.8 * cos(t))"])
+def test_close_outputs_match_scipy(species, law):
+    reactions = {"-> M": law, "M ->": "d"} | ({"M -> M + P": "1", "P ->": "0.8"} if species == 2 else {})
+    times = np.sort(np.random.default_rng(0).uniform(0.05, 6, 80)).tolist()
+    study = make_study(reactions, dict.fromkeys("MP"[:species], 0), {"k": lognormal(3), "d": lognormal(1)}, times)
+    exact = solve_box(study, dict(list({"M": 25, "P": 40}.items())[:species]), method="RK45", rtol=1e-9)
+    assert_information(fisher_information(study, nominal=True)["fim"], exact.fim)
+
+
+def test_a_fast_gene_keeps_up_with_its_input(engine):
+    """The gene is observed, so its lag behind the input would show."""
+    reactions = {"Off -> On": "k * (1 + 0.8 * sin(2 * t))", "On -> Off": "900", "On -> On + A": "r", "-> B": "1"}
+    species, parameters = {"Off": 1, "On": 0, "A": 0, "B": 0}, {"k": lognormal(600), "r": lognormal(2)}
+    study = make_study(reactions, species, parameters, [0.7, 1.5], observe=["On", "A"], engine=engine)
+    exact = solve_box(study, {"A": 14, "B": 13}, rtol=1e-7)
+    assert_information(fisher_information(study, nominal=True)["fim"], exact.fim)
