@@ -20,6 +20,8 @@ from hpc.workspace import Workspace
 
 # A step this short against the way to the next stop may see information set in.
 ONSET_STEP = 1e-3
+# Estimates overstate the errors of short steps only. That of a lone step from a kink to an output counts this much more.
+LONE_STEP = 3.0
 MOST_FAILURES = 24
 # Where the method allows, this many steps are judged together, once the last took this share of its tolerance.
 MOST_PIECES, STRAINED = 4, 0.15
@@ -100,6 +102,8 @@ class Driver:
             found = work.measure(trial.block, trial.error)
             brief = size < ONSET_STEP * (self.stops[0].time - self.time)
             errors = lasting_errors(*found[1:4], work.held.trace, self.peak_trace, brief)
+            if self.stops[0].outputs and end >= self.stops[0].time and not trial.divisible:
+                errors *= 1 + LONE_STEP * (size / (end - self.pacer.smooth_since)) ** 2
             error = float(errors.max()) / work.accuracy.step
             change = 0.9 * (error + 1e-10) ** (-1 / trial.response)
             self.divisible = trial.divisible and error > STRAINED

@@ -36,6 +36,12 @@ def variation(rates: list[Rates]) -> float:
     return largest
 
 
+def unresolved(rates: list[Rates], shares: np.ndarray, least: float) -> float:
+    """The most that Σ shares·rates is of the range of any weight or factor that varies by over the share `least`."""
+    parts = (np.array(own) for own in zip(*rates, strict=True) if own[0] is not own[-1])
+    return max(_residual(own.reshape(len(shares), -1), shares, least) for own in parts)
+
+
 class Laws:
     """The rates of some parameter sets (lane, parameter) on one state space. Calls are collective."""
 
@@ -101,6 +107,22 @@ def _difference(first: np.ndarray, second: np.ndarray) -> float:
         if a != b:
             largest = max(largest, abs(a - b) / max(abs(a), abs(b)))
     return largest
+
+
+@kernel
+def _residual(values: np.ndarray, shares: np.ndarray, least: float) -> float:
+    largest = 0.0
+    for i in range(values.shape[1]):
+        total, low, high = 0.0, np.inf, -np.inf
+        for node in range(len(shares)):
+            total, low, high = (
+                total + shares[node] * values[node, i],
+                min(low, values[node, i]),
+                max(high, values[node, i]),
+            )
+        if high - low > least * max(high, -low):
+            largest = max(largest, abs(total) / (high - low))
+    return min(largest, 1.0)
 
 
 @kernel

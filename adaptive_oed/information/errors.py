@@ -15,7 +15,7 @@ NEGLIGIBLE = 1e-6
 INVISIBLE = 1e-9
 # Steps are controlled on all species. An assay that sees a part r of their information feels their
 # errors up to 1/r times as much, though not noticeably while r is above a fifth.
-MOST_FELT = 1e4
+MOST_FELT = 1e5
 
 
 class Evidence(NamedTuple):
@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
     Attributes:
         fim: (lane, assay, parameter, parameter).
         scores: The squared score of the rare outcomes, and of the informative ones, (lane, assay, 2).
-        noisy: The trace of what outcomes add whose probability may be noise, (lane, assay).
+        noisy: The trace of the information in outcomes whose probability may be noise, (lane, assay).
         lost: What has left the state space, (lane, 1, column).
         step_error, trace: As in `Snapshot`, (lane, 1).
     """

@@ -89,7 +89,7 @@ def _accumulate(block: np.ndarray, floor: float, rare: np.ndarray) -> tuple[np.n
     """F (lane, parameter, parameter) over outcomes likelier than `floor`, and sums for two means of |s/p|².
 
     One mean weighs alike all outcomes likelier than `rare`; the other weighs each by its information. The last sum
-    is the information of outcomes no likelier than the noise, which the most negative probability shows.
+    is the information of outcomes left out, or no likelier than the noise that the most negative probability shows.
     """
     outcomes, columns, lanes = block.shape
     fim, sums = np.empty((lanes, columns - 1, columns - 1)), np.zeros((lanes, 5))
@@ -113,6 +113,8 @@ def _accumulate(block: np.ndarray, floor: float, rare: np.ndarray) -> tuple[np.n
             informative_scores += information * score
             shares, trace = shares + share, trace + information
             noisy += information * (block[outcome, 0, lane] < noise)
+            for column in range(1, columns if root == 0 else 0):
+                noisy += block[outcome, column, lane] ** 2 / max(abs(block[outcome, 0, lane]), floor / 10)
         sums[lane, 0], sums[lane, 1], sums[lane, 2], sums[lane, 3] = rare_scores, informative_scores, shares, trace
         sums[lane, 4] = noisy
         np.dot(scaled.T, scaled, fim[lane])

@@ -9,7 +9,7 @@ import numpy as np
 from hpc.accuracy import Accuracy
 from hpc.engine import UNSOLVED, Engine, Recipe
 from hpc.methods import RatesAt, Trial, rational
-from hpc.rates import Rates, variation
+from hpc.rates import Rates, unresolved, variation
 
 DIAGONAL = 1 / 4
 TABLEAU = np.array(
@@ -29,6 +29,11 @@ NODES = TABLEAU.sum(axis=1)
 STAGES = len(NODES)
 # The embedded solution is so close that on y′ = −y, at a step near 1, their gap is this many times too small.
 UNDERSTATEMENT = 2.5
+# It is up to this much too small again for a rate that sets in at the last node, as on the way into a pulse.
+ONSET_UNDERSTATEMENT = 5.0
+# The last node's value, less that of the polynomial through the others.
+_LAST_RESIDUAL = 1 / np.prod(NODES[:, None] - NODES + np.eye(STAGES), axis=1)
+_LAST_RESIDUAL /= _LAST_RESIDUAL[-1]
 
 
 # The slots: y and its slope, what a step makes of them, its error, and scratch.
@@ -84,7 +89,8 @@ class Implicit:
 
     def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray, pieces: int = 1) -> Trial:
         rates = rates_at(NODES)
-        steady = self.group.max(variation(rates)) <= STEADY * self.accuracy.step
+        tolerance = STEADY * self.accuracy.step
+        steady = self.group.max(variation(rates)) <= tolerance
         easy, self.size, self.easy_size = size <= self.easy_size, size, 0.0
         if steady and not easy and min(self.accuracy.step, self.accuracy.loss) >= RATIONAL_FLOOR:
             self._rational(rates[1:2], size, pieces)
@@ -92,6 +98,8 @@ class Implicit:
         else:
             self._runge_kutta(_STEADY_RUNGE_KUTTA if steady else _RUNGE_KUTTA, rates[1:2] if steady else rates, size)
             self.next_slope_scale, response = size, 3.0
+            if not steady and (share := self.group.max(unresolved(rates, _LAST_RESIDUAL, tolerance))) > 0.05:
+                self.stages.blocks[self.slots[_ERROR]] *= 1 + ONSET_UNDERSTATEMENT * share
         block, error = (self.stages.blocks[self.slots[slot]] for slot in (_NEXT_Y, _ERROR))
         return Trial(block, error, rates[-1], response=response, divisible=self.next_slope_scale is None)
 
