@@ -20,7 +20,7 @@ from hpc.workspace import Workspace
 
 # A step this short against the way to the next stop may see information set in.
 ONSET_STEP = 1e-3
-# Estimates overstate the errors of short steps only. That of a lone step from a kink to an output counts this much more.
+# Estimates overstate the errors of short steps only, so one from a kink to an output counts this much more.
 LONE_STEP = 3.0
 MOST_FAILURES = 24
 # Where the method allows, this many steps are judged together, once the last took this share of its tolerance.
@@ -136,7 +136,7 @@ class Driver:
         remaining = self.stops[0].time - self.time
         if (steps := math.ceil(remaining / self.size - 1e-9)) > 1:
             pieces = min(steps, MOST_PIECES) if self.divisible else 1
-            return self.stops[0].time - remaining * (steps - pieces) / steps, np.empty(0), pieces
+            return self.time + remaining * pieces / steps if pieces < steps else self.stops[0].time, np.empty(0), pieces
         values = self.work.space.total * self.work.network.columns
         reached = [self.stops[0]]
         for stop in islice(self.stops, 1, 1 + self.passes * min(MOST_PASSED, MOST_PASSED_VALUES // values)):

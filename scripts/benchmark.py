@@ -38,6 +38,7 @@ def explicit(rtol: float = 1e-4, **highest: int) -> dict[str, Any]:
 
 _HOG1 = {"highest": {"rna": 299}, "kinks": [210]}
 _DOSES = ", ".join(f"d{dose} = {{ dose = {dose} }}" for dose in range(1, 51))
+_CLOSE_TIMES = f"design.times={[i / 10 for i in range(1, 201)]}"
 STANDARD = {
     "hog1_stl1": Case("configs/hog1_stl1.toml", _HOG1, petsc_samples=16),
     "hog1_stl1-likelihood": Case("configs/hog1_stl1.toml", _HOG1 | {"sensitivities": False}),
@@ -60,6 +61,12 @@ AWKWARD = {
     "50_conditions": Case(
         "scripts/benchmarks/dose_series.toml", explicit(rna=179) | {"condition": "d25"}, [f"conditions={{ {_DOSES} }}"]
     ),
+    "200_times_one_gene": Case("scripts/benchmarks/telegraph.toml", explicit(M=99), [_CLOSE_TIMES]),
+    "stiff_input": Case("scripts/benchmarks/stiff_input.toml", {"highest": {"M": 24, "P": 69}, "rtol": 1e-4}),
+    "twenty_in_two_species": Case("scripts/benchmarks/twenty_in_two_species.toml", explicit(N=31, C=51)),
+    "epidemic": Case("scripts/benchmarks/epidemic.toml", explicit(I=155)),
+    "quick_input": Case("scripts/benchmarks/quick_input.toml", explicit(M=24, P=69)),
+    "quick_input_200_times": Case("scripts/benchmarks/quick_input.toml", explicit(M=24, P=69), [_CLOSE_TIMES]),
 }
 
 

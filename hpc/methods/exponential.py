@@ -90,7 +90,7 @@ class Exponential:
                     yield block
 
         *passed, self.result = steps(fine)
-        # Halving the step divides the error by 16 in theory, but by much less where rates are stiff.
+        # The share of the coarse error that is left is taken as for order 2, to which stiff rates reduce the method.
         left = sum((b - a) ** 3 for a, b in pairwise(fine))
         error = (self.result - next(steps(coarse))) * (0.75 * left / (1 - left))
         return Trial(self.result, error, rates[1.0], 2 * self.longest, passed, passes=not stiff)

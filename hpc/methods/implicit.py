@@ -30,7 +30,8 @@ STAGES = len(NODES)
 # The embedded solution is so close that on y′ = −y, at a step near 1, their gap is this many times too small.
 UNDERSTATEMENT = 2.5
 # It is up to this much too small again for a rate that sets in at the last node, as on the way into a pulse.
-ONSET_UNDERSTATEMENT = 5.0
+# Onsets under this share of the rate's change are ignored.
+ONSET_UNDERSTATEMENT, LEAST_ONSET = 5.0, 0.05
 # The last node's value, less that of the polynomial through the others.
 _LAST_RESIDUAL = 1 / np.prod(NODES[:, None] - NODES + np.eye(STAGES), axis=1)
 _LAST_RESIDUAL /= _LAST_RESIDUAL[-1]
@@ -72,11 +73,8 @@ class Implicit:
 
     def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None:
         self.engine, self.group, self.accuracy = engine, engine.space.group, accuracy
-        self.stages, self.slots = (
-            engine.stages(_KEPT, len(_SCRATCH), ROUNDING_SHARE * accuracy.step),
-            np.arange(len(_ACCEPTED)),
-        )
-        self.block = self.stages.blocks[_Y]
+        self.stages = engine.stages(_KEPT, len(_SCRATCH), ROUNDING_SHARE * accuracy.step)
+        self.slots, self.block = np.arange(len(_ACCEPTED)), self.stages.blocks[_Y]
         self.block[:] = block
         # The stored slope is y′ times this, or is stale where this is None; and the same for the last trial's.
         self.slope_scale: float | None = None
@@ -98,7 +96,7 @@ class Implicit:
         else:
             self._runge_kutta(_STEADY_RUNGE_KUTTA if steady else _RUNGE_KUTTA, rates[1:2] if steady else rates, size)
             self.next_slope_scale, response = size, 3.0
-            if not steady and (share := self.group.max(unresolved(rates, _LAST_RESIDUAL, tolerance))) > 0.05:
+            if not steady and (share := self.group.max(unresolved(rates, _LAST_RESIDUAL, tolerance))) > LEAST_ONSET:
                 self.stages.blocks[self.slots[_ERROR]] *= 1 + ONSET_UNDERSTATEMENT * share
         block, error = (self.stages.blocks[self.slots[slot]] for slot in (_NEXT_Y, _ERROR))
         return Trial(block, error, rates[-1], response=response, divisible=self.next_slope_scale is None)

@@ -41,6 +41,7 @@ def recipe(block: int, result: int, error: int, scratch: range) -> Recipe:
     # The gap to a poorer fit is four to ten times the error.
     sums = {result: best, error: (best - _fit(DEGREE - 2, ORDER - 1)) / 4}
     fresh = Polynomial([-1, 2]) ** (half - 1) * Polynomial([0, 1])
+    # Column k holds what the k-th solve leaves, in powers of w from the first on.
     basis = np.eye(DEGREE)
     basis[:, half:] = np.transpose([np.pad(fresh.coef, (k, half - 1 - k)) for k in range(half)])
     shares = {total: np.linalg.solve(basis, own) for total, own in sums.items()}
