@@ -114,7 +114,7 @@ def _accumulate(block: np.ndarray, floor: float, rare: np.ndarray) -> tuple[np.n
             shares, trace = shares + share, trace + information
             noisy += information * (block[outcome, 0, lane] < noise)
             for column in range(1, columns if root == 0 else 0):
-                noisy += block[outcome, column, lane] ** 2 / max(abs(block[outcome, 0, lane]), floor / 10)
+                noisy += block[outcome, column, lane] ** 2 / max(abs(block[outcome, 0, lane]), floor / 1000)
         sums[lane, 0], sums[lane, 1], sums[lane, 2], sums[lane, 3] = rare_scores, informative_scores, shares, trace
         sums[lane, 4] = noisy
         np.dot(scaled.T, scaled, fim[lane])

@@ -26,7 +26,7 @@ def test_random_networks_match_scipy(engine, seed):
     assert_information(fisher_information(study, nominal=True)["fim"], exact.fim)
 
 
-@pytest.mark.parametrize("seed", [11, 40, 183, 275, 336, 363, 458, 538, 2552, 5208, 11311, 12202, 12214, 12637])
+@pytest.mark.parametrize("seed", [11, 40, 183, 275, 336, 363, 458, 538, 2552, 5208, 11311, 12202, 12214, 12637, 14487])
 def test_hidden_genes_fading_information_and_noisy_tails_meet_the_tolerance(seed):
     """On these networks, plainer error control misses by up to 100 times."""
     study = load_study(random_study(seed), overrides=["design.samples=2"])
