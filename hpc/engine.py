@@ -22,11 +22,14 @@ class Recipe(NamedTuple):
 
         block[into] = (I − scale·G)⁻¹ Σ_(k < n) shares[line, k]·block[slots[k]].
 
-    Slots beyond those that the stages keep are scratch.
+    Slots beyond those that the stages keep are scratch. A result is useless once a lane of column 0 in the slot
+    `watched` has a 1-norm over `most`. The stages may then leave zeros in other lanes.
     """
 
     lines: np.ndarray
     shares: np.ndarray
+    watched: int = 0
+    most: float = np.inf
 
     @classmethod
     def of(cls, lines: Sequence[tuple[int, int, Sequence[int], Iterable[float]]]) -> Self:
@@ -86,7 +89,7 @@ class ColumnStages(ABC):
         """scale·(∂A/∂θ_j)·probability, (state, j)."""
 
     def run(self, recipe: Recipe, slots: np.ndarray, rates: Sequence[Rates], scale: float) -> None:
-        for (into, moment, terms, *sources), shares in zip(*recipe, strict=True):
+        for (into, moment, terms, *sources), shares in zip(recipe.lines, recipe.shares, strict=True):
             block = np.tensordot(shares[:terms], self.every[slots[sources[:terms]]], 1)
             if moment != UNSOLVED:
                 if self.factorised[0] is not rates or self.factorised[1:] != (moment, scale):

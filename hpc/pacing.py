@@ -12,8 +12,8 @@ from hpc.workspace import Workspace
 WARNING_LOSS, CALM_LOSS = 0.2, 0.01
 # A space is rebuilt once its core has shrunk to this share.
 SHRUNK = 0.7
-# Cheap steps on so few states cost less than looking for any to drop.
-SMALL_SPACE = 400
+# Cheap steps on so few states cost less than looking for any to drop. On more, time grows this much between looks.
+SMALL_SPACE, LOOK_AGAIN = 400, 1.4
 # Cheap steps simply run into the margin, which then grows by this share of its use and of the width.
 CHEAP_GAIN, CHEAP_ROOM = 0.2, 0.06
 # On a small space a rebuild costs more than a costly step, so it gets more room: about these states, and this share
@@ -27,7 +27,7 @@ class Pacer:
 
     def __init__(self, work: Workspace) -> None:
         self.work, self.costly = work, work.method.costly
-        self.time = self.built_at = self.smooth_since = 0.0
+        self.time = self.built_at = self.looked_at = self.smooth_since = 0.0
         # How much of its last movement the distribution is expected to repeat; tuned by the losses seen.
         self.pace = 1.0
         self.pressed = self.arrived = False
@@ -49,11 +49,12 @@ class Pacer:
     def review(self, time: float, size: float) -> float:
         """Rebuild if a step of `size` is likely to leave the space, or much lies idle. Returns the longest step."""
         work, projection, longest = self.work, self.work.projection, math.inf
-        worthwhile = self.costly or self.pressed or (self.arrived and work.space.total > SMALL_SPACE)
+        idle = self.arrived and work.space.total > SMALL_SPACE and time > LOOK_AGAIN * self.looked_at
+        worthwhile = self.costly or self.pressed or idle
         self.time, self.arrived = time, False
         if not (self.rates and worthwhile):
             return longest
-        core = work.core(work.method.block, work.held, self.rates, size)
+        core, self.looked_at = work.core(work.method.block, work.held, self.rates, size), time
         due, gain, room = self.pressed or core.size < SHRUNK * projection.core_size, CHEAP_GAIN, CHEAP_ROOM
         due, self.oversized = due or (self.oversized and 2 * core.size < work.space.total), False
         if self.costly:

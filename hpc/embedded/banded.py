@@ -14,7 +14,7 @@ from hpc.embedded.mixing import combine, mixture_of
 from hpc.engine import UNSOLVED, Recipe
 from hpc.jit import inlined, kernel
 from hpc.rates import Rates
-from hpc.simd import LANES, Width, aligned, at, fma, load, load_shared, magnitude, splat, store, width
+from hpc.simd import LANES, Width, aligned, at, fma, largest, load, load_shared, magnitude, splat, store, width
 from hpc.space import StateSpace
 from hpc.space.search import find_origins
 
@@ -62,7 +62,7 @@ class BandedStages:
 
     def run(self, recipe: Recipe, slots: np.ndarray, rates: Sequence[Rates], scale: float) -> None:
         room = self.room
-        _run(room.slots, slots, *recipe, *_stacked(rates, scale, float), *self.pattern, room.factors, room.lanes)
+        _run(room.slots, slots, *recipe[:2], *_stacked(rates, scale, float), *self.pattern, room.factors, room.lanes)
 
 
 class PlainStages:
@@ -147,6 +147,8 @@ def _run_plain(
     slots: np.ndarray,
     lines: np.ndarray,
     shares: np.ndarray,
+    watched: int,
+    most: float,
     weights: np.ndarray,
     factors: np.ndarray,
     exits: tuple[np.ndarray, ...],
@@ -175,10 +177,18 @@ def _run_plain(
             if moment != UNSOLVED:
                 mass = mass - _outflow(memory[into], band, rates, exits[2])
             store(masses, into * size, mass)
+        useless = False
         for slot in range(len(blocks)):
             if written >> slot & 1:
-                defect = _copy_out(memory[slot], band, load(masses, slot * size, _DOUBLE), blocks[slot], first)
+                defect, norm = _copy_out(memory[slot], band, load(masses, slot * size, _DOUBLE), blocks[slot], first)
                 store(defects[slot], first, defect)
+                useless |= slot == slots[watched] and largest(norm) > most
+        if useless:
+            for slot in range(len(blocks)):
+                for state in range(blocks.shape[1] if written >> slot & 1 else 0):
+                    for lane in range(first + size, blocks.shape[3], size):
+                        store(blocks[slot], state * blocks.shape[3] + lane, splat(0.0, _DOUBLE))
+            break
     return defects
 
 
@@ -217,15 +227,17 @@ def _outflow(slot: np.ndarray, band: int, rates: Any, leaks: np.ndarray) -> Any:
 
 @inlined
 def _copy_out(slot: np.ndarray, band: int, mass: Any, block: np.ndarray, first: int) -> Any:
-    """In single precision, each value takes a part of the sum's defect, by its size. Returns that defect."""
+    """In single precision, each value takes a part of the sum's defect, by its size. Returns defect and 1-norm."""
     defect, size = splat(0.0, _DOUBLE), splat(1e-300, _DOUBLE)
     if slot.itemsize == 4:
         defect = mass
         for place in range(band * LANES, (len(block) + band) * LANES, LANES):
             values = load(slot, place, _DOUBLE)
             defect, size = defect - values, size + magnitude(values)
-    share = defect / size
+    share, norm = defect / size, splat(0.0, _DOUBLE)
     for state in range(len(block)):
         values = load(slot, (state + band) * LANES, _DOUBLE)
-        store(block, state * block.shape[2] + first, fma(magnitude(values), share, values))
-    return defect
+        values = fma(magnitude(values), share, values)
+        store(block, state * block.shape[2] + first, values)
+        norm = norm + magnitude(values)
+    return defect, norm

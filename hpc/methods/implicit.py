@@ -119,7 +119,9 @@ class Implicit:
             self.stages.blocks[self.slots[_SLOPE]], self.slope_scale = self.engine.apply(rates[0], self.block), 1.0
         shares = recipe.shares.copy()
         shares[:, 1] *= size / self.slope_scale
-        self.stages.run(Recipe(recipe.lines, shares), self.slots, rates, size * DIAGONAL)
+        self.stages.run(
+            Recipe(recipe.lines, shares, _ERROR, 1.01 * self.accuracy.step), self.slots, rates, size * DIAGONAL
+        )
 
     def accept(self, error: float) -> None:
         if error < (EASY_RATIONAL if self.next_slope_scale is None else EASY_RUNGE_KUTTA):
