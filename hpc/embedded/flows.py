@@ -25,7 +25,8 @@ class Flows(NamedTuple):
     @classmethod
     def of(cls, space: StateSpace) -> Self:
         origins, _, band = find_origins(space.targets, 0, 0)
-        return cls(*_collect(space.targets, origins, space.network.term_reactions), band)
+        starts, sources, terms = _collect(space.targets, origins, space.network.term_reactions)
+        return cls(starts, sources, terms, band)
 
 
 @kernel
