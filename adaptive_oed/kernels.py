@@ -34,7 +34,7 @@ def run_solver(comm: Any, work: Callable[[Pool], R]) -> R:
 def compile_kernels() -> None:
     """Solve one small model of each kind: banded and wide, with sensitivities and without."""
     for species in ("A", "AB"):
-        reactions = [{"equation": f"-> {name}", "rate": "k * (1 + step(t - k / 2))"} for name in species]
+        reactions = [{"equation": f"-> {name}", "rate": "k * (1 + t + step(t - k / 2))"} for name in species]
         reactions += [{"equation": f"{name} ->", "rate": "1"} for name in species]
         tables = {
             "reactions": reactions,
