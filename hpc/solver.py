@@ -10,7 +10,6 @@ from hpc.accuracy import Accuracy
 from hpc.driver import Driver
 from hpc.embedded import EmbeddedEngine
 from hpc.embedded.banded import WIDEST_BAND
-from hpc.embedded.flows import Flows
 from hpc.engine import Engine
 from hpc.errors import SolveError
 from hpc.group import Group
@@ -22,6 +21,7 @@ from hpc.placing import Rows, reset_rows
 from hpc.simd import LANES
 from hpc.snapshot import Snapshot
 from hpc.space import Lattice, StateSpace
+from hpc.space.search import find_origins
 from hpc.stationary import relaxation_time
 from hpc.stops import SAME_TIME
 from hpc.workspace import Plan, Workspace
@@ -61,7 +61,8 @@ class Solver:
                 counts = np.concatenate([network.start[None], moved[(moved <= self.lattice.safe).all(axis=1)]])
             seeds = StateSpace.of(network, self.lattice, parameters, group, counts)
             space = seeds.with_keys(seeds.first_states(_PROBE_STATES))
-            band, counts = max(band, Flows.of(space).band), space.counts[:: len(space) // _PROBE_SEEDS + 1]
+            band = max(band, find_origins(space.targets, 0, 0)[2])
+            counts = space.counts[:: len(space) // _PROBE_SEEDS + 1]
         return band
 
     def solve(self, parameters: np.ndarray, times: np.ndarray, accuracy: Accuracy, group: Group) -> Iterator[Snapshot]:
