@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 T = TypeVar("T")
 
 # Below this, neither an error nor a loss can be told from rounding.
@@ -52,18 +50,6 @@ def refine(attempt: Callable[[Accuracy], tuple[T, Excess]], accuracy: Accuracy) 
         if (tighter := tightened(accuracy, excess)) == accuracy:
             return result
         accuracy = tighter
-
-
-def refine_lanes(
-    attempt: Callable[[np.ndarray, Accuracy], list[tuple[T, Excess]]], parameters: np.ndarray, accuracy: Accuracy
-) -> list[T]:
-    """As `refine`, for each row of `parameters`. Only those in excess are solved again."""
-    results, excesses = map(list, zip(*attempt(parameters, accuracy), strict=True))
-    if again := [lane for lane, excess in enumerate(excesses) if tightened(accuracy, excess) != accuracy]:
-        tighter = tightened(accuracy, Excess(*np.max([excesses[lane] for lane in again], axis=0)))
-        for lane, result in zip(again, refine_lanes(attempt, parameters[again], tighter), strict=True):
-            results[lane] = result
-    return results
 
 
 def tightened(accuracy: Accuracy, excess: Excess) -> Accuracy:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 from itertools import islice
 
@@ -47,7 +47,7 @@ class Driver:
         # Whether the next step may pass outputs, and whether it is to be taken in pieces.
         self.passes = self.divisible = False
 
-    def run(self) -> Iterator[Snapshot]:
+    def run(self) -> Generator[Snapshot]:
         work = self.work
         try:
             if work.network.stationary:

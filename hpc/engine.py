@@ -107,11 +107,14 @@ class Series(Protocol):
     def load(self, rates: Rates) -> float:
         """Take G from `rates`; returns λ, the fastest exit rate."""
 
-    def begin(self, block: np.ndarray, coefficients: np.ndarray) -> None:
-        """Start one sum at c·block for each c of `coefficients`."""
+    def begin(self, block: np.ndarray | None, coefficients: np.ndarray) -> None:
+        """Start one sum at c·block for each c of `coefficients`. None stands for the first of the present sums."""
 
     def extend(self, coefficients: np.ndarray) -> tuple[float, float]:
-        """Add six terms, with `coefficients` (sum, term); returns the 1-norms of p and of s in the last T_k·y."""
+        """Add terms with `coefficients` (sum, term); returns the 1-norms of p and of s in the last T_k·y.
+
+        Terms come in pairs, and in sixes if there are more than two sums.
+        """
 
     def results(self) -> np.ndarray:
         """The sums so far, (sum, state, column, 1)."""

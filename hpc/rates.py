@@ -25,6 +25,10 @@ class Rates(NamedTuple):
         exits = np.einsum("skl,kl->sl", self.factors[:, :reactions], self.weights[:reactions, 0])
         return float(group.max(exits.max(initial=0)))
 
+    def relaxation(self, space: StateSpace) -> float:
+        """The most that one firing changes its reaction's rate: how fast the quickest settles. Collective."""
+        return space.group.max(_relaxation(*self, space.targets, space.offset))
+
 
 def variation(rates: list[Rates]) -> float:
     """The largest relative difference of any weight or factor between the first of `rates` and another."""
@@ -107,6 +111,19 @@ def _difference(first: np.ndarray, second: np.ndarray) -> float:
         if a != b:
             largest = max(largest, abs(a - b) / max(abs(a), abs(b)))
     return largest
+
+
+@kernel
+def _relaxation(weights: np.ndarray, factors: np.ndarray, targets: np.ndarray, offset: int) -> float:
+    fastest = 0.0
+    for reaction in range(targets.shape[1]):
+        change = 0.0
+        for state in range(len(targets)):
+            target = targets[state, reaction] - offset
+            if 0 <= target < len(targets):
+                change = max(change, abs(factors[target, reaction, 0] - factors[state, reaction, 0]))
+        fastest = max(fastest, change * abs(weights[reaction, 0, 0]))
+    return fastest
 
 
 @kernel

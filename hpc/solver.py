@@ -1,6 +1,6 @@
 """Prepares a network for many solves: its keys, its method and its engine."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from typing import Literal
 
@@ -65,7 +65,7 @@ class Solver:
             counts = space.counts[:: len(space) // _PROBE_SEEDS + 1]
         return band
 
-    def solve(self, parameters: np.ndarray, times: np.ndarray, accuracy: Accuracy, group: Group) -> Iterator[Snapshot]:
+    def solve(self, parameters: np.ndarray, times: np.ndarray, accuracy: Accuracy, group: Group) -> Generator[Snapshot]:
         """Yield the solution at each of the sorted `times`, for up to `lanes` parameter sets. Collective.
 
         Lanes share their states and their steps, so each result depends on its batch within the accuracy.

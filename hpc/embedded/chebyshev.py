@@ -46,7 +46,7 @@ class ChebyshevSeries:
         self.factors: np.ndarray | None = None
         self.entering, self.values = aligned(2, len(tiles.sources), LANES, fill=np.empty)
         self.leaving = aligned(count, len(space.network.term_reactions), LANES, fill=np.empty)
-        panels = max(-(-(self.columns - 1) // _PANEL), 1)
+        self.ring, panels = _SHORT_RING, max(-(-(self.columns - 1) // _PANEL), 1)
         self.panels = [_Panel(np.array([0, *range(1 + i, self.columns, panels)]), count) for i in range(panels)]
 
     def load(self, rates: Rates) -> float:
@@ -60,13 +60,18 @@ class ChebyshevSeries:
             panel.matrix = tiles.starts, tiles.sources, tiles.terms, self.values, panel.diagonal, ratios
         return fastest
 
-    def begin(self, block: np.ndarray, coefficients: np.ndarray) -> None:
-        self.ring = _SHORT_RING if len(coefficients) <= _FEW_SUMS else _LONG_RING
+    def begin(self, block: np.ndarray | None, coefficients: np.ndarray) -> None:
+        last, self.ring = self.ring, _SHORT_RING if len(coefficients) <= _FEW_SUMS else _LONG_RING
         self.opening, self.sums = True, len(coefficients)
         for panel in self.panels:
-            if len(panel.vectors) < self.ring + self.sums:
-                panel.vectors = aligned(self.ring + self.sums, *panel.vectors.shape[1:])
-            _begin(block, panel.columns, self.tiles.slots, coefficients, panel.vectors[self.ring - 2 :])
+            old = panel.vectors
+            if len(old) < self.ring + self.sums:
+                panel.vectors = aligned(self.ring + max(self.sums, _FEW_SUMS), *old.shape[1:], fill=np.empty)
+            if block is None:
+                panel.vectors[self.ring - 1] = old[last]
+            else:
+                _scatter(block, panel.columns, self.tiles.slots, panel.vectors[self.ring - 1])
+            _begin(np.ascontiguousarray(coefficients), panel.vectors[self.ring - 2 :])
 
     def extend(self, coefficients: np.ndarray) -> tuple[float, float]:
         coefficients, lag = np.ascontiguousarray(coefficients), max(self.tiles.reach, _LEAST_LAG)
@@ -165,15 +170,21 @@ def _exits(leaving: np.ndarray, tile: int, weights: np.ndarray, column: int) -> 
 
 
 @kernel
-def _begin(block: np.ndarray, columns: np.ndarray, slots: np.ndarray, shares: np.ndarray, vectors: np.ndarray) -> None:
-    """`vectors` become zeros, `block`, and then `block` times each of `shares`."""
-    size, span = vectors.shape[2], vectors.shape[1] * vectors.shape[2]
-    for place in range(0, 2 * span, LANES):
-        store(vectors, place, splat(0.0, _TILE))
+def _scatter(block: np.ndarray, columns: np.ndarray, slots: np.ndarray, vector: np.ndarray) -> None:
+    for place in range(0, vector.size, LANES):
+        store(vector, place, splat(0.0, _TILE))
     for state in range(len(slots)):
         for i in range(len(columns)):
             value = load(block, state * block.shape[1] + at(columns, i), _ONE)
-            store(vectors, span + i * size + at(slots, state), value)
+            store(vector, i * vector.shape[1] + at(slots, state), value)
+
+
+@kernel
+def _begin(shares: np.ndarray, vectors: np.ndarray) -> None:
+    """The first of `vectors` becomes zeros, and those after the second become it times each of `shares`."""
+    span = vectors.shape[1] * vectors.shape[2]
+    for place in range(0, span, LANES):
+        store(vectors, place, splat(0.0, _TILE))
     for own in range(len(shares)):
         share = splat(shares[own], _TILE)
         for place in range(span, 2 * span, LANES):
@@ -195,12 +206,22 @@ def _extend(
 ) -> tuple[float, float]:
     """T_(k+1) = 2X·T_k − T_(k−1), except that T_1 = X·T_0 in an `opening` call.
 
-    The products run together as a wave, each `lag` tiles behind the last, so that they share the cache.
+    A few products run together as a wave, each `lag` tiles behind the last, so that they share the cache.
     """
-    tiles, terms, (_, columns, size) = len(matrix[4]), coefficients.shape[1], vectors.shape
+    for first in range(0, coefficients.shape[1], _LONG_RING):
+        _run_wave(matrix, vectors, ring, coefficients, first, opening, lag)
+    _, columns, size = vectors.shape
+    return _norm(vectors[ring - 1], 0, size), _norm(vectors[ring - 1], size, columns * size)
+
+
+@inlined
+def _run_wave(
+    matrix: Any, vectors: np.ndarray, ring: int, coefficients: np.ndarray, leader: int, opening: bool, lag: int
+) -> None:
+    tiles, terms, (_, columns, size) = len(matrix[4]), min(coefficients.shape[1] - leader, _LONG_RING), vectors.shape
     for front in range(0, tiles + (terms - 1) * lag, lag):
-        for k in range(terms):
-            first, last = max(front - k * lag, 0), min(front - (k - 1) * lag, tiles)
+        for behind in range(terms):
+            k, first, last = leader + behind, max(front - behind * lag, 0), min(front - (behind - 1) * lag, tiles)
             _multiply((matrix, vectors[k % ring], vectors[(k - 1) % ring], vectors[(k - 2) % ring], first, last))
             for column in range(0, columns * size, size):
                 start, end = column + first * LANES, column + last * LANES
@@ -212,7 +233,6 @@ def _extend(
                     _add_terms(vectors, _SHORT_RING, coefficients, k, start, end)
                 else:
                     _add_terms(vectors, _LONG_RING, coefficients, k, start, end)
-    return _norm(vectors[ring - 1], 0, size), _norm(vectors[ring - 1], size, columns * size)
 
 
 @inlined

@@ -1,12 +1,10 @@
-"""Matrix exponentials by Chebyshev series, for generators too wide to factorise.
+"""Steps by matrix exponentials, for generators too wide to factorise.
 
-With λ the fastest exit rate, exp(hG) = e^(−λh) Σ (2 − δ_k0) I_k(λh) T_k(I + G/λ), which needs about √(λh)
-products (Tal-Ezer and Kosloff 1984). Rates that vary in time take the commutator-free Magnus method
-of order 4 (Blanes and Moan 2006), here on Simpson's nodes, with the error from step doubling.
+Rates that vary in time take the commutator-free Magnus method of order 4 (Blanes and Moan 2006), here on
+Simpson's nodes, with the error from step doubling.
 """
 
 import math
-import sys
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -14,31 +12,20 @@ import numpy as np
 
 from hpc.accuracy import Accuracy
 from hpc.engine import Engine
-from hpc.jit import kernel
 from hpc.methods import RatesAt, Trial
-from hpc.rates import Rates, variation
-from hpc.space.search import extent
+from hpc.methods.expansion import Expansion, Swelled
+from hpc.rates import Rates, unresolved, variation
 
-TERMS_AT_ONCE = 6
-# G is not normal, so terms can swell before they cancel, and a long step needs more of them than the
-# coefficients alone would. Steps are cheapest per unit of time where that factor is about this.
-AIMED_SURPLUS = 1.4
-# Up to this λh, a step is worth taking whatever its surplus.
-SURE_REACH = 150.0
-# The terms of sensitivities grow about this much in any case. Beyond that they swell, which those of a stationary
-# probability do not show.
-_SENSITIVE_GROWTH = 30.0
 _MAGNUS = np.array([[3, 4, -1], [-1, 4, 3]]) / 6
-_QUARTERS, _WHOLE = np.linspace(0, 1, 5), np.ones(1)
-# A Magnus step leaves fast reactions settled to rates from before its end. So a stiff one ends with a step of this
-# share, in which they catch up. It is stiff beyond this λh, in all and for each molecule.
-SETTLING, STIFF_REACH, STIFF_EACH = 1 / 30, 150.0, 2.0
-# Step doubling also sees what a series leaves out, so those of a Magnus step may be cut off this much sooner.
-_LOOSER = 100.0
-
-
-class _Swelled(Exception):
-    """The terms grew so large that their sum would be lost in rounding."""
+_QUARTERS, _FOURTH_DIFFERENCE = np.linspace(0, 1, 5), np.array([1.0, -4, 6, -4, 1])
+# A step's *stiffness* is its length over the time in which the quickest reaction settles. Beyond STIFF, a Magnus step
+# leaves that reaction settled to rates from before its end. So it ends with a step of the stiffness SETTLING, within
+# these shares of the whole, in which the reaction catches up.
+STIFF, SETTLING, LEAST_SETTLING, MOST_SETTLING = 4.0, 3.0, 1 / 30, 0.15
+# The order holds up to this stiffness, and while a cubic follows the rates to this share of their change.
+MILD, RESOLVED = 2.0, 0.01
+# The errors of successive steps partly die out, so each counts this much.
+LASTING = 0.75
 
 
 class Exponential:
@@ -47,110 +34,73 @@ class Exponential:
     growth = 3.0
 
     def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None:
-        self.series, self.block, self.precision = engine.series(), block, accuracy.precision
-        self.group, self.reactions = engine.space.group, len(engine.space.network.reactions)
-        molecules = self.group.max(extent(engine.space.counts))[1].sum()
-        self.stiff_reach = max(STIFF_REACH, STIFF_EACH * molecules)
-        self.loaded: tuple[Rates, float] | None = None
+        self.expansion, self.space = Expansion(engine, accuracy), engine.space
+        self.block, self.precision = block, accuracy.precision
 
     def restart(self) -> None:
-        self.loaded = None
+        self.expansion.loaded = None
 
     def accept(self, error: float) -> None:
         self.block = self.result
 
     def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray, pieces: int = 1) -> Trial:
-        rates, self.longest = rates_at(np.concatenate([_QUARTERS, marks])), np.inf
-        end = rates[len(_QUARTERS) - 1]
+        expansion, rates = self.expansion, rates_at(_QUARTERS)
+        expansion.longest, end = math.inf, rates[-1]
         try:
-            if self.group.max(variation(rates)) <= self.precision:
-                *passed, self.result = self._exponential(end, size, np.append(marks, 1), self.block, self.precision)
-                return Trial(self.result, None, end, self.longest, passed, passes=True)
-            stiff = end.fastest(self.reactions, self.group) * size > self.stiff_reach * (len(marks) + 1)
-            if stiff and len(marks):
+            steady = self.space.group.max(variation(rates)) <= self.precision
+            if steady and len(marks):
+                steady = self.space.group.max(variation([end, *rates_at(marks)])) <= self.precision
+            if steady:
+                expansion.exact(end, size, self.block, np.append(marks, 1))
+                *passed, self.result = expansion.series.results()
+                return Trial(self.result, None, end, expansion.longest, passed, passes=True)
+            stiffness = size * max(own.relaxation(self.space) for own in (rates[0], end))
+            if len(marks) and stiffness > STIFF * (len(marks) + 1):
                 return Trial(None, None, end, size * marks[0])
-            return self._doubled(rates_at, size, marks, stiff)
-        except _Swelled:
+            return self._doubled(rates_at, rates, size, marks, stiffness)
+        except Swelled:
             return Trial(None, None, end, size / 2)
 
-    def _doubled(self, rates_at: RatesAt, size: float, marks: np.ndarray, stiff: bool) -> Trial:
+    def _doubled(
+        self, rates_at: RatesAt, quarters: list[Rates], size: float, marks: np.ndarray, stiffness: float
+    ) -> Trial:
         """Magnus steps to each mark, none of them much over half the way, checked against longer ones."""
-        coarse = [0.0, 1 - SETTLING, 1.0] if stiff else [0.0, 1.0]
-        fine = sorted({*coarse, *marks.tolist()})
+        stiff, shown = stiffness > STIFF * (len(marks) + 1), {*marks.tolist(), 1.0}
+        coarse = [0.0, 1 - min(max(SETTLING / stiffness, LEAST_SETTLING), MOST_SETTLING), 1.0] if stiff else [0.0, 1.0]
+        fine = sorted({*coarse, *shown})
         fine = sorted(fine + [(a + b) / 2 for a, b in pairwise(fine) if stiff or b - a > 0.6])
         # Steps share their nodes, since rates may be dear to evaluate.
-        nodes = sorted({node for ends in (coarse, fine) for a, b in pairwise(ends) for node in (a, (a + b) / 2, b)})
-        rates = dict(zip(nodes, rates_at(np.array(nodes)), strict=True))
+        rates = dict(zip(_QUARTERS.tolist(), quarters, strict=True))
+        nodes = {node for ends in (coarse, fine) for a, b in pairwise(ends) for node in (a, (a + b) / 2, b)}
+        if missing := sorted(nodes - rates.keys()):
+            rates.update(zip(missing, rates_at(np.array(missing)), strict=True))
 
-        def steps(ends: list[float]) -> Iterator[np.ndarray]:
-            block = self.block
+        def steps(ends: list[float], *, checked: bool) -> Iterator[np.ndarray]:
+            """The blocks that are shown, and then any error of the last series."""
             for a, b in pairwise(ends):
-                block = self._magnus([rates[a], rates[(a + b) / 2], rates[b]], size * (b - a), block)
-                if b == 1 or b in marks:
-                    yield block
+                first, second = _means(rates[a], rates[(a + b) / 2], rates[b])
+                self.expansion.rough(first, size * (b - a) / 2, None if a else self.block, checked=False)
+                self.expansion.rough(second, size * (b - a) / 2, None, checked=checked and b == 1)
+                if b in shown:
+                    yield from self.expansion.series.results()
 
-        *passed, self.result = steps(fine)
-        # The share of the coarse error that is left is taken as for order 2, to which stiff rates reduce the method.
-        left = sum((b - a) ** 3 for a, b in pairwise(fine))
-        error = (self.result - next(steps(coarse))) * (0.75 * left / (1 - left))
-        return Trial(self.result, error, rates[1.0], 2 * self.longest, passed, passes=not stiff)
+        blocks = list(steps(fine, checked=True))
+        passed, (self.result, *cut_off) = blocks[: len(marks)], blocks[len(marks) :]
+        order = self._order(quarters, stiffness)
+        left = sum((b - a) ** (order + 1) for a, b in pairwise(fine))
+        error = sum(cut_off, (self.result - next(steps(coarse, checked=False))) * (LASTING * left / (1 - left)))
+        return Trial(self.result, error, quarters[-1], 2 * self.expansion.longest, passed, passes=not stiff)
 
-    def _magnus(self, rates: list[Rates], size: float, block: np.ndarray) -> np.ndarray:
-        # Of a term's weight and factor only one varies in time, so each can be averaged alone.
-        for shares in _MAGNUS:
-            mean = Rates(*(_average(shares, parts) for parts in zip(*rates, strict=True)))
-            (block,) = self._exponential(mean, size / 2, _WHOLE, block, _LOOSER * self.precision)
-        return block
-
-    def _exponential(
-        self, rates: Rates, size: float, fractions: np.ndarray, block: np.ndarray, precision: float
-    ) -> np.ndarray:
-        """exp(f·size·G)·block for each of the ascending `fractions`, which end at 1. All share their terms."""
-        if not (self.loaded and self.loaded[0] is rates):
-            self.loaded = rates, self.series.load(rates)
-        reach = self.loaded[1] * size
-        coefficients = _coefficients(reach * fractions, precision)
-        self.series.begin(block, coefficients[:, 0] / 2)
-        last, least_terms = 1.0, np.count_nonzero(coefficients[-1] > precision) + TERMS_AT_ONCE
-        usual = 0.0
-        for start in range(1, coefficients.shape[1] - TERMS_AT_ONCE, TERMS_AT_ONCE):
-            self.group.tick()
-            end = start + TERMS_AT_ONCE
-            p, s = self.series.extend(coefficients[:, start:end])
-            usual = usual or _SENSITIVE_GROWTH * s
-            swelling = max(p, s / usual if usual else 0.0, 1.0)
-            term = swelling * coefficients[-1, end]
-            if not term * sys.float_info.epsilon < precision:
-                break
-            # What is left is at most a geometric series with the present ratio of terms.
-            if term < precision * (1 - (term / last) ** (1 / TERMS_AT_ONCE)):
-                if end > 1.05 * least_terms:
-                    growth = AIMED_SURPLUS * least_terms / end
-                    self.longest = min(self.longest, size * max(growth, SURE_REACH / reach))
-                return self.series.results()
-            last = term
-        raise _Swelled
+    def _order(self, quarters: list[Rates], stiffness: float) -> float:
+        """Stiffness lowers it to 2. A rate that sets in at one node, as on the way into a pulse, lowers it to 1."""
+        bend = self.space.group.max(unresolved(quarters, _FOURTH_DIFFERENCE, self.precision))
+        return 4 - max(0, min(math.log2(stiffness / MILD + 1e-9), 2), min(0.75 * math.log2(bend / RESOLVED + 1e-9), 3))
 
 
-@kernel
-def _coefficients(reaches: np.ndarray, precision: float) -> np.ndarray:
-    """2 e^(−reach) I_k(reach) as (reach, k), for enough k to outlast terms that swell."""
-    terms = int(2.5 * math.sqrt(-2 * reaches[-1] * math.log(precision))) + 6 * TERMS_AT_ONCE
-    table = np.ones((len(reaches), terms))
-    for row in range(len(reaches)):
-        # Miller's backward recurrence for I_k/I_(k−1), normalised by the series of exp(0) = 1.
-        reach, ratio, total = reaches[row], 0.0, 0.5
-        for k in range(terms - 1, 0, -1):
-            table[row, k] = ratio = reach / (2 * k + reach * ratio)
-        for k in range(1, terms):
-            table[row, k] *= table[row, k - 1]
-            total += table[row, k]
-        for k in range(terms):
-            table[row, k] /= total
-    return table
-
-
-def _average(shares: np.ndarray, arrays: tuple[np.ndarray, ...]) -> np.ndarray:
-    if all(array is arrays[0] for array in arrays):
-        return arrays[0]
-    return shares[0] * arrays[0] + shares[1] * arrays[1] + shares[2] * arrays[2]
+def _means(*nodes: Rates) -> Iterator[Rates]:
+    """The generators of one Magnus step. Of a term's weight and factor only one varies, so each is averaged alone."""
+    parts = (
+        (own[0], own[0]) if own[0] is own[2] else (_MAGNUS @ np.reshape(own, (3, -1))).reshape(2, *own[0].shape)
+        for own in zip(*nodes, strict=True)
+    )
+    return map(Rates, *parts)

@@ -19,12 +19,15 @@ class PetscSeries:
         self.generator.assemble(rates, 2 / fastest, 2)
         return fastest
 
-    def begin(self, block: np.ndarray, coefficients: np.ndarray) -> None:
+    def begin(self, block: np.ndarray | None, coefficients: np.ndarray) -> None:
         self.sums += [Columns(self.generator) for _ in range(len(coefficients) - len(self.sums))]
         self.active, self.opening = self.sums[: len(coefficients)], True
-        self.current.write(block)
+        if block is None:
+            self.sums[0].flat.copy(self.current.flat)
+        else:
+            self.current.write(block)
         for total, coefficient in zip(self.active, coefficients, strict=True):
-            total.write(coefficient * block)
+            total.flat.axpby(coefficient, 0, self.current.flat)
 
     def extend(self, coefficients: np.ndarray) -> tuple[float, float]:
         for k in range(coefficients.shape[1]):

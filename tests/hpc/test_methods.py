@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from numpy.polynomial import Chebyshev
 from scipy.integrate import solve_ivp
 from studies import lognormal, make_study
 
 from adaptive_oed.model import Model
 from hpc.accuracy import Accuracy
 from hpc.group import Group
+from hpc.methods.expansion import _short
 from hpc.methods.exponential import Exponential
 from hpc.methods.implicit import Implicit
 from hpc.workspace import Workspace
@@ -38,3 +40,12 @@ def flipping_error(engine, method, steps):
 def test_the_order_is_four(engine, method):
     coarse, fine = (flipping_error(engine, method, steps) for steps in (16, 32))
     assert np.log2(coarse / fine) == pytest.approx(4, abs=0.3)
+
+
+@pytest.mark.parametrize(("reach", "terms"), [(0.3, 6), (5, 10), (30, 22), (100, 40)])
+def test_a_short_series_has_order_four_and_damps(reach, terms):
+    series, error = map(Chebyshev, _short(float(reach), terms, True))
+    np.testing.assert_allclose([series.deriv(k)(1) for k in range(5)], float(reach) ** np.arange(5), rtol=1e-7)
+    x = np.cos(np.linspace(0, np.pi, 1000))
+    assert np.abs(series(x)).max() <= 1 + 1e-12
+    assert np.abs(series(x) - np.exp(reach * (x - 1))).max() < min(np.abs(error(x)).max(), 0.01)

@@ -73,6 +73,20 @@ def test_a_distribution_that_travels_and_dies(engine):
     assert found.attrs["states"] < 1000
 
 
+@pytest.mark.parametrize("decay", [0, 0.1])
+def test_a_distribution_that_travels_under_an_input(engine, decay):
+    """Short series suit laws that spread. This one moves by many times its width."""
+    reactions = {"-> A": "k * (1 + 0.9 * sin(t))", "-> B": "r", "A ->": f"{decay}"}
+    times, parameters = np.array([1, 4, 9]), {"k": lognormal(30), "r": lognormal(8)}
+
+    def mean(k, r):
+        made = [integrate.quad(lambda s, t=t: (1 + 0.9 * np.sin(s)) * np.exp(decay * (s - t)), 0, t)[0] for t in times]
+        return np.array([k * np.array(made), r * times])
+
+    study = make_study(reactions, {"A": 0, "B": 0}, parameters, times.tolist(), engine=engine)
+    assert_information(nominal(study), poisson_information(mean, [30, 8]))
+
+
 def test_two_molecules_react_at_the_rate_itself(engine):
     study = make_study({"2 A -> B": "k"}, {"A": 2, "B": 0}, {"k": lognormal(0.7)}, list(TIMES), engine=engine)
     assert_information(nominal(study), ((0.7 * TIMES) ** 2 / np.expm1(0.7 * TIMES))[:, None, None])

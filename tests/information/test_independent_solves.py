@@ -26,7 +26,9 @@ def test_random_networks_match_scipy(engine, seed):
     assert_information(fisher_information(study, nominal=True)["fim"], exact.fim)
 
 
-@pytest.mark.parametrize("seed", [11, 40, 183, 275, 336, 363, 458, 538, 2552, 5208, 11311, 12202, 12214, 12637, 14487])
+@pytest.mark.parametrize(
+    "seed", [11, 40, 183, 275, 336, 363, 458, 538, 754, 2552, 5208, 11311, 12202, 12214, 12637, 14487]
+)
 def test_hidden_genes_fading_information_and_noisy_tails_meet_the_tolerance(seed):
     """On these networks, plainer error control misses by up to 100 times."""
     study = load_study(random_study(seed), overrides=["design.samples=2"])
@@ -94,10 +96,11 @@ def test_close_outputs_match_scipy(species, law):
     assert_information(fisher_information(study, nominal=True)["fim"], exact.fim)
 
 
-def test_a_fast_gene_keeps_up_with_its_input(engine):
+@pytest.mark.parametrize("speed", [15, 900])
+def test_a_fast_gene_keeps_up_with_its_input(engine, speed):
     """The gene is observed, so its lag behind the input would show."""
-    reactions = {"Off -> On": "k * (1 + 0.8 * sin(2 * t))", "On -> Off": "900", "On -> On + A": "r", "-> B": "1"}
-    species, parameters = {"Off": 1, "On": 0, "A": 0, "B": 0}, {"k": lognormal(600), "r": lognormal(2)}
+    reactions = {"Off -> On": "k * (1 + 0.8 * sin(2 * t))", "On -> Off": f"{speed}", "On -> On + A": "r", "-> B": "1"}
+    species, parameters = {"Off": 1, "On": 0, "A": 0, "B": 0}, {"k": lognormal(speed / 1.5), "r": lognormal(2)}
     study = make_study(reactions, species, parameters, [0.7, 1.5], observe=["On", "A"], engine=engine)
     exact = solve_box(study, {"A": 14, "B": 13}, rtol=1e-7)
     assert_information(fisher_information(study, nominal=True)["fim"], exact.fim)
