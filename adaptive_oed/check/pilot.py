@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from copy import copy
 from functools import partial
@@ -99,7 +99,7 @@ class _TimedSolver(Solver):
         # The work got no further than its next output, and later ones seldom cost less.
         return _Run((self.clock() - self.began) / (self.reached or 1), self.states, False)
 
-    def solve(self, parameters: np.ndarray, times: np.ndarray, accuracy: Accuracy, group: Group) -> Iterator[Snapshot]:
+    def solve(self, parameters: np.ndarray, times: np.ndarray, accuracy: Accuracy, group: Group) -> Generator[Snapshot]:
         snapshots = super().solve(parameters, times, accuracy, Group(tick=self.tick, memory=group.memory))
         for number, target in enumerate(times, 1):
             self.reached = max(self.reached, target / (times[-1] or 1), number / len(times))

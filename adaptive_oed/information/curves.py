@@ -12,11 +12,11 @@ import xarray as xr
 from adaptive_oed.information import DIMENSIONS
 from adaptive_oed.information.fisher import FisherSweep, recorded_blocks
 from adaptive_oed.model import Model
-from adaptive_oed.model.sweep import costliest_first, form_batches
+from adaptive_oed.model.sweep import Batch, costliest_first, form_batches
 from adaptive_oed.observation import observe
 from adaptive_oed.progress import progress
 from adaptive_oed.study import Study
-from hpc.accuracy import Accuracy, Excess
+from hpc.accuracy import Accuracy
 from hpc.group import Group
 from hpc.ranks import Pool
 from hpc.snapshot import Snapshot
@@ -25,17 +25,14 @@ from hpc.snapshot import Snapshot
 class CurveSweep(FisherSweep):
     """Gives F and dF/dt, (2, assay, time, parameter, parameter), under the error control of `FisherSweep`."""
 
-    def _attempt(self, group: Group, parameters: np.ndarray, accuracy: Accuracy) -> list[tuple[Any, Excess]]:
-        self.slopes: list[np.ndarray] = []
-        results = super()._attempt(group, parameters, accuracy)
-        slopes = np.reshape(self.slopes, (len(self.times), -1, *self.slopes[0].shape)).swapaxes(0, 2)
-        return [(np.array([own.fim, slope]), excess) for (own, excess), slope in zip(results, slopes, strict=True)]
+    def solve(self, batch: Batch, parameters: np.ndarray, group: Group) -> list[Any]:
+        return list(np.moveaxis(self._refined(parameters, group)[0].matrices, 3, 1))
 
     def _read(
         self, assay: str, snapshot: Snapshot, parameters: np.ndarray, accuracy: Accuracy
-    ) -> tuple[np.ndarray, ...]:
-        group, records = snapshot.space.group, self.model.records[assay]
-        half = np.zeros((len(parameters), *[snapshot.block.shape[1] - 1] * 2))
+    ) -> tuple[np.ndarray, np.ndarray]:
+        (fim, sums), records = super()._read(assay, snapshot, parameters, accuracy), self.model.records[assay]
+        half = np.zeros_like(fim)
         laws, rates = (observe(self.model, assay, snapshot, parameters, slope=on) for on in (False, True))
         for law, rate in zip(laws, rates, strict=True):
             nodes = law.nodes(self.tolerance)
@@ -43,9 +40,8 @@ class CurveSweep(FisherSweep):
             for both in zip(recorded_blocks(law, nodes, records), changes, strict=True):
                 block, change = (part.transpose(2, 0, 1) for part in both)
                 scores = block[..., 1:] / np.where(block[..., :1] > accuracy.floor, block[..., :1], np.inf)
-                half[law.lanes] += scores.mT @ (change[..., 1:] - change[..., :1] * scores / 2)
-        self.slopes.append(group.sum(half + half.mT))
-        return super()._read(assay, snapshot, parameters, accuracy)
+                half[law.lanes, 0] += scores.mT @ (change[..., 1:] - change[..., :1] * scores / 2)
+        return np.concatenate([fim, half + half.mT], axis=1), sums
 
 
 def compute_curves(study: Study, theta: np.ndarray, times: np.ndarray, pool: Pool) -> xr.Dataset:

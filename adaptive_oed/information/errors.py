@@ -19,25 +19,30 @@ MOST_FELT = 1e5
 
 
 class Evidence(NamedTuple):
-    """One time of a solve, or all times stacked as the third axis.
+    """Arrays (lane, assay or 1, time, ...).
 
     Attributes:
-        fim: (lane, assay, parameter, parameter).
-        scores: The squared score of the rare outcomes, and of the informative ones, (lane, assay, 2).
-        noisy: The trace of the information in outcomes whose probability may be noise, (lane, assay).
-        lost: What has left the state space, (lane, 1, column).
-        step_error, trace: As in `Snapshot`, (lane, 1).
+        scores: The squared score of the rare outcomes, and of the informative ones, (..., 2).
+        noisy: The trace of the information in outcomes whose probability may be noise.
+        lost, earlier: What has left the state space, and what had by half the time, (..., column).
+        step_error, trace: As in `Snapshot`.
     """
 
-    fim: np.ndarray
     scores: np.ndarray
     noisy: np.ndarray
     lost: np.ndarray
+    earlier: np.ndarray
     step_error: np.ndarray
     trace: np.ndarray
 
 
-def estimate_errors(evidence: Evidence, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def lost_earlier(lost: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """`Evidence.earlier` of one solve."""
+    halfway = np.searchsorted(times, times / 2, "right")
+    return np.concatenate([np.zeros_like(lost[:, :, :1]), lost], axis=2)[:, :, halfway]
+
+
+def estimate_errors(fim: np.ndarray, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """The errors (lane, assay, time) from lost probability and cut-off series, and from time stepping.
 
     Mass m with the score v, landing where the score is u, changes F by m·(2uv − u²), and by m·v² where it
@@ -45,14 +50,12 @@ def estimate_errors(evidence: Evidence, times: np.ndarray) -> tuple[np.ndarray, 
     the time is taken to lie among the rare outcomes. Older mass is taken to lie among the informative
     ones, and its information to have faded as fast as the rest.
     """
-    fim, scores, noisy, lost, step_error, trace = evidence
+    scores, noisy, lost, earlier, step_error, trace = evidence
     sizes = np.linalg.norm(fim, axis=(-2, -1))
     least = np.maximum(NEGLIGIBLE * sizes.max(axis=(1, 2)), INVISIBLE * trace.max(axis=(1, 2)))[:, None, None]
     judged = np.maximum(sizes, least)
     peaks = np.maximum.accumulate(judged, axis=2)
 
-    halfway = np.searchsorted(times, times / 2, "right")
-    earlier = np.concatenate([np.zeros_like(lost[:, :, :1]), lost], axis=2)[:, :, halfway]
     parts = np.stack([lost - earlier, earlier], axis=-2)
     carried = np.square(parts[..., 1:]).sum(axis=-1) / (np.abs(parts[..., 0]) + ROUNDING)
     held = scores * np.maximum(np.abs(parts[..., 0]) - 10 * ROUNDING, 0)
