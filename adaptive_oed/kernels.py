@@ -46,7 +46,6 @@ def compile_kernels() -> None:
         study = Study.model_validate(tables)
         model, plain = (Model(study, sensitivities=on) for on in (True, False))
         FisherSweep(model, np.ones(1), 0.1).run(Pool(), form_batches(model, model.nominal[None], np.zeros(1, int), [0]))
-        # A stationary start is found in double precision, and the steps after it are in single.
         plain.solver.compile()
     # Forecasts read the laws between the counts.
     model.solver.network.factors.over_states(model.solver.typical, np.zeros((1, len(species))))

@@ -9,7 +9,7 @@ import numpy as np
 from hpc.accuracy import Accuracy
 from hpc.driver import Driver
 from hpc.embedded import EmbeddedEngine
-from hpc.embedded.banded import WIDEST_BAND
+from hpc.embedded.banded import SINGLE_LANES, WIDEST_BAND
 from hpc.engine import Engine
 from hpc.errors import SolveError
 from hpc.group import Group
@@ -71,7 +71,8 @@ class Solver:
         Lanes share their states and their steps, so each result depends on its batch within the accuracy.
         Spare lanes of a vector repeat the last set.
         """
-        filled = np.pad(parameters, ((0, -len(parameters) % self.vector), (0, 0)), "edge")
+        vector = self.vector if len(parameters) <= self.vector else SINGLE_LANES
+        filled = parameters[np.minimum(np.arange(len(parameters) + -len(parameters) % vector), len(parameters) - 1)]
         return Driver(Workspace(self.plan(), filled, float(times[-1]) or 1.0, accuracy, group), times).run()
 
     def relaxation_time(self, parameters: np.ndarray, group: Group, *, before_start: bool) -> float:
@@ -91,8 +92,10 @@ class Solver:
         if not self.compiled:
             self.compiled = True
             with suppress(SolveError):
-                for snapshot in self.solve(self.typical[:1], _INSTANTS, _ROUGH, Group()):
-                    snapshot.marginal(self.network.start[None])
+                # A lone vector and a full batch may differ in precision.
+                for sets in {self.vector, self.lanes}:
+                    for snapshot in self.solve(self.typical[[0] * sets], _INSTANTS, _ROUGH, Group()):
+                        snapshot.marginal(self.network.start[None])
 
     def plan(self) -> Plan:
         # Only an implicit method can step over the rates within a burst.

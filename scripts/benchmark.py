@@ -117,6 +117,7 @@ def time_likelihood(case: Case) -> tuple[float, int]:
     guide, times = Model(study, sensitivities=True), np.array(study.design.times)
     likelihood.evaluate(theta[:1], Pool())
     guide.solver.compile()
+    likelihood.model.solver.compile()
     began = time.process_time()
     likelihood.evaluate(theta[costliest_first(guide, theta, times, np.inf)], Pool())
     return (time.process_time() - began) / len(theta) / len(study.conditions), 0

@@ -21,17 +21,20 @@ from hpc.space.search import find_origins
 WIDEST_BAND = 24
 # The probability that single precision misplaces in a step, with room to spare.
 SINGLE_ROUNDING = 5e-6
-_DOUBLE = width(LANES)
+# A vector of single precision fills the same bytes with this many lanes.
+SINGLE_LANES = 2 * LANES
 
 
 class _Room:
     """Packed `slots` (slot, state, column, lane) with `band` rows of zeros at each end, and room for the factors."""
 
     def __init__(self, slots: int, states: int, columns: int, band: int, precision: type) -> None:
-        def empty(*shape: int) -> np.ndarray:
-            return aligned(*shape, LANES, fill=np.empty, precision=precision)
+        size = LANES if precision is float else SINGLE_LANES
 
-        self.precision, self.lanes = precision, width(LANES, precision)
+        def empty(*shape: int) -> np.ndarray:
+            return aligned(*shape, size, fill=np.empty, precision=precision)
+
+        self.precision, self.lanes, self.wide = precision, width(size, precision), width(size)
         self.slots = empty(slots, states + 2 * band, columns)
         lower, upper = empty(states + 2 * band, band), empty(states + 2 * band, band + 1)
         p, drained = empty(states + 2 * band), empty(states + 2 * band)
@@ -71,14 +74,15 @@ class PlainStages:
     def __init__(self, space: StateSpace, kept: int, scratch: int, lanes: int, rounding: float) -> None:
         band, self.rounding = max(find_origins(space.targets, 0, 0)[2], 1), rounding
         self.shape = kept + scratch, len(space), 1, band
-        self.room = _Room(*self.shape, np.float32 if rounding >= SINGLE_ROUNDING else float)
+        single = rounding >= SINGLE_ROUNDING and lanes % SINGLE_LANES == 0
+        self.room = _Room(*self.shape, np.float32 if single else float)
         self.blocks = aligned(kept, len(space), 1, lanes, fill=np.empty)
         self.exits = list_exits(space.targets, band)
 
     def run(self, recipe: Recipe, slots: np.ndarray, rates: Sequence[Rates], scale: float) -> None:
         room = self.room
-        stacked = _stacked(rates, scale, room.precision)
-        defects = _run_plain(self.blocks, room.slots, slots, *recipe, *stacked, self.exits, room.factors, room.lanes)
+        generator = *_stacked(rates, scale, room.precision), self.exits, room.factors
+        defects = _run_plain(self.blocks, room.slots, slots, *recipe, *generator, room.lanes, room.wide)
         # Rates beyond the range of single precision show here too.
         if room.precision is not float and not np.abs(defects).max() <= self.rounding:
             self.room = _Room(*self.shape, float)
@@ -154,8 +158,9 @@ def _run_plain(
     exits: tuple[np.ndarray, ...],
     factorised: tuple[np.ndarray, ...],
     lanes: Width,
+    wide: Width,
 ) -> np.ndarray:
-    """Returns the defects (slot, lane) in the results' sums.
+    """Returns the defects (slot, lane) in the results' sums. `wide` is `lanes` in double precision.
 
     Single precision would drown the lost probability. So each slot's sum is carried along in `masses`, less
     what flows out, and the results are mended to have those sums.
@@ -165,29 +170,30 @@ def _run_plain(
     for first in range(0, blocks.shape[3], size):
         for slot in range(len(blocks)):
             if read >> slot & 1:
-                store(masses, slot * size, _copy_in(blocks[slot], first, memory[slot], band))
+                store(masses, slot * size, _copy_in(blocks[slot], first, memory[slot], band, wide))
         last = UNSOLVED
         for line in range(len(lines)):
-            into, moment, mass = slots[lines[line, 0]], lines[line, 1], splat(0.0, _DOUBLE)
+            into, moment, mass = slots[lines[line, 0]], lines[line, 1], splat(0.0, wide)
             rates = weights[moment], factors[min(moment, len(factors) - 1)], first
             last = _follow(memory, slots, lines, shares, line, last, rates, exits[:2], None, factorised, lanes)
             for term in range(lines[line, 2]):
-                own = load(masses, slots[lines[line, 3 + term]] * size, _DOUBLE)
-                mass = fma(splat(shares[line, term], _DOUBLE), own, mass)
+                own = load(masses, slots[lines[line, 3 + term]] * size, wide)
+                mass = fma(splat(shares[line, term], wide), own, mass)
             if moment != UNSOLVED:
-                mass = mass - _outflow(memory[into], band, rates, exits[2])
+                mass = mass - _outflow(memory[into], band, rates, exits[2], wide)
             store(masses, into * size, mass)
         useless = False
         for slot in range(len(blocks)):
             if written >> slot & 1:
-                defect, norm = _copy_out(memory[slot], band, load(masses, slot * size, _DOUBLE), blocks[slot], first)
+                mass = load(masses, slot * size, wide)
+                defect, norm = _copy_out(memory[slot], band, mass, blocks[slot], first, wide)
                 store(defects[slot], first, defect)
                 useless |= slot == slots[watched] and largest(norm) > most
         if useless:
             for slot in range(len(blocks)):
                 for state in range(blocks.shape[1] if written >> slot & 1 else 0):
                     for lane in range(first + size, blocks.shape[3], size):
-                        store(blocks[slot], state * blocks.shape[3] + lane, splat(0.0, _DOUBLE))
+                        store(blocks[slot], state * blocks.shape[3] + lane, splat(0.0, wide))
             break
     return defects
 
@@ -204,39 +210,39 @@ def _uses(slots: np.ndarray, lines: np.ndarray) -> tuple[int, int]:
 
 
 @inlined
-def _copy_in(block: np.ndarray, first: int, slot: np.ndarray, band: int) -> Any:
+def _copy_in(block: np.ndarray, first: int, slot: np.ndarray, band: int, wide: Width) -> Any:
     """Returns the block's sum."""
-    mass = splat(0.0, _DOUBLE)
+    mass = splat(0.0, wide)
     for state in range(len(block)):
-        values = load(block, state * block.shape[2] + first, _DOUBLE)
-        store(slot, (state + band) * LANES, values)
+        values = load(block, state * block.shape[2] + first, wide)
+        store(slot, (state + band) * len(wide), values)
         mass = mass + values
     return mass
 
 
 @inlined
-def _outflow(slot: np.ndarray, band: int, rates: Any, leaks: np.ndarray) -> Any:
-    (weights, factors, first), total = rates, splat(0.0, _DOUBLE)
+def _outflow(slot: np.ndarray, band: int, rates: Any, leaks: np.ndarray, wide: Width) -> Any:
+    (weights, factors, first), total = rates, splat(0.0, wide)
     for leak in range(len(leaks)):
         state, term = at(leaks, 2 * leak), at(leaks, 2 * leak + 1)
-        factor = load_shared(factors, state * factors.shape[1] + term, first, _DOUBLE)
-        rate = factor * load(weights, term * weights.shape[2] + first, _DOUBLE)
-        total = fma(rate, load(slot, (state + band) * LANES, _DOUBLE), total)
+        factor = load_shared(factors, state * factors.shape[1] + term, first, wide)
+        rate = factor * load(weights, term * weights.shape[2] + first, wide)
+        total = fma(rate, load(slot, (state + band) * len(wide), wide), total)
     return total
 
 
 @inlined
-def _copy_out(slot: np.ndarray, band: int, mass: Any, block: np.ndarray, first: int) -> Any:
+def _copy_out(slot: np.ndarray, band: int, mass: Any, block: np.ndarray, first: int, wide: Width) -> Any:
     """In single precision, each value takes a part of the sum's defect, by its size. Returns defect and 1-norm."""
-    defect, size = splat(0.0, _DOUBLE), splat(1e-300, _DOUBLE)
+    defect, size = splat(0.0, wide), splat(1e-300, wide)
     if slot.itemsize == 4:
         defect = mass
-        for place in range(band * LANES, (len(block) + band) * LANES, LANES):
-            values = load(slot, place, _DOUBLE)
+        for place in range(band * len(wide), (len(block) + band) * len(wide), len(wide)):
+            values = load(slot, place, wide)
             defect, size = defect - values, size + magnitude(values)
-    share, norm = defect / size, splat(0.0, _DOUBLE)
+    share, norm = defect / size, splat(0.0, wide)
     for state in range(len(block)):
-        values = load(slot, (state + band) * LANES, _DOUBLE)
+        values = load(slot, (state + band) * len(wide), wide)
         values = fma(magnitude(values), share, values)
         store(block, state * block.shape[2] + first, values)
         norm = norm + magnitude(values)
