@@ -8,7 +8,7 @@ import numpy as np
 from hpc.accuracy import Accuracy
 from hpc.engine import Engine, implicit_euler
 from hpc.group import Group
-from hpc.methods import Method
+from hpc.methods import Lessons, Method
 from hpc.methods.implicit import Implicit
 from hpc.network import MOMENT, Network, Reset
 from hpc.norms import Measure, importance, lost_share, measure
@@ -54,7 +54,7 @@ class Workspace:
         self.plan, self.network, self.parameters = plan, plan.network, parameters
         self.horizon, self.accuracy, self.group = horizon, accuracy, group
         self.most_states = self.most_local_states = 0
-        self.forecast_at, self.loss_share = FIRST_FORECAST, 1.0
+        self.forecast_at, self.loss_share, self.lessons = FIRST_FORECAST, 1.0, Lessons()
         if self.network.spread:
             self._place(first_rows(self.network, parameters, FAINT * accuracy.loss, self._state_limit(), group))
         else:
@@ -99,7 +99,7 @@ class Workspace:
         block = space.adopt(old, block)
         self.space, self.laws = space, self.laws_for(self.parameters)
         self.engine = self.plan.engine(space, len(self.parameters))
-        self.method = self.plan.method(self.engine, block, self.accuracy)
+        self.method = self.plan.method(self.engine, block, self.accuracy, self.lessons)
         self.held = self.measure(block)
         self.most_states = max(self.most_states, space.total)
         self.most_local_states = max(self.most_local_states, int(np.diff(space.starts).max()))

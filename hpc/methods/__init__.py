@@ -1,6 +1,7 @@
 """Time-stepping methods, written once over the operations of an engine."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -35,6 +36,13 @@ class Trial(NamedTuple):
     divisible: bool = False
 
 
+@dataclass
+class Lessons:
+    """What a solve has learnt that outlasts its state space: the terms that a series needs per unit of reach."""
+
+    density: float = 0.0
+
+
 class Method(Protocol):
     """Holds the current block on one state space, and steps it over smooth intervals."""
 
@@ -45,7 +53,7 @@ class Method(Protocol):
     growth: float
     block: np.ndarray
 
-    def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None: ...
+    def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy, lessons: Lessons) -> None: ...
 
     def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray, pieces: int = 1) -> Trial:
         """Try a step; `rates_at` and `marks` are in fractions of it. Marks and pieces come only as the last allowed."""

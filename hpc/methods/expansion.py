@@ -15,6 +15,7 @@ import numpy as np
 from hpc.accuracy import Accuracy
 from hpc.engine import Engine
 from hpc.jit import kernel
+from hpc.methods import Lessons
 from hpc.rates import Rates
 
 TERMS_AT_ONCE = 6
@@ -28,9 +29,13 @@ SURE_REACH = 150.0
 _SENSITIVE_GROWTH = 30.0
 # A rough exponential that takes a full series cuts it off this much sooner.
 _LOOSER = 100.0
-# A series is short up to this reach. It damps what is not smooth to this many times the error allowed, or this
-# share. With fewer than `_STABLE` terms for each unit of reach, a moving law would make that grow instead.
-_SHORT_REACH, _DAMPING, _LEAST_DAMPING, _STABLE = 100.0, 7.0, 0.005, 0.4
+# A short series damps what is not smooth to this many times the error allowed, or to this share. It has at most so
+# many terms.
+_DAMPING, _LEAST_DAMPING, _SHORT = 20.0, 0.02, 80
+# With too few terms for each unit of reach, that grows instead. Molecules that flow round a cycle need the most.
+_FEWEST, _MOST = 0.4, 1.5
+# The factors on that number when a short series has failed, and after each step.
+_LENGTHEN, _SHORTEN = 1.4, 0.96
 _ORDER, _WHOLE = 4, np.ones(1)
 
 
@@ -45,26 +50,38 @@ class Expansion:
         longest: Lowered to the longest exponential that is worth its terms, whenever one was too long.
     """
 
-    def __init__(self, engine: Engine, accuracy: Accuracy) -> None:
+    def __init__(self, engine: Engine, accuracy: Accuracy, lessons: Lessons) -> None:
         self.series, self.group, self.accuracy = engine.series(), engine.space.group, accuracy
         self.loaded: tuple[Rates, float] | None = None
-        self.longest = math.inf
+        self.longest, self.lessons, self.last_density = math.inf, lessons, 0.0
 
     def exact(self, rates: Rates, size: float, block: np.ndarray | None, fractions: np.ndarray) -> None:
         """exp(f·size·G)·block for each of the ascending `fractions`, which end at 1. All share their terms."""
         self._full(self._load(rates) * size, size, block, fractions, self.accuracy.precision)
 
-    def rough(self, rates: Rates, size: float, block: np.ndarray | None, *, checked: bool) -> None:
-        """exp(size·G)·block, to about the error of a step. If `checked`, a short series' error is a second sum."""
+    def rough(self, rates: Rates, size: float, block: np.ndarray | None, *, short: bool, checked: bool) -> bool:
+        """exp(size·G)·block, to about the error of a step. Returns whether the series was short.
+
+        If it was, and is `checked`, its error is a second sum.
+        """
         reach = self._load(rates) * size
-        if reach > _SHORT_REACH:
-            self._full(reach, size, block, _WHOLE, _LOOSER * self.accuracy.precision)
-            return
         damped = math.sqrt(-2 * reach * math.log(min(_DAMPING * self.accuracy.step, _LEAST_DAMPING)))
-        terms = 2 * math.ceil(max(damped + 2, _STABLE * reach, _ORDER + 2) / 2)
-        coefficients = _short(reach, terms, checked)
+        terms = 2 * math.ceil(max(damped + 2, max(self.lessons.density, _FEWEST) * reach, _ORDER + 2) / 2)
+        if not short or terms > _SHORT:
+            self._full(reach, size, block, _WHOLE, _LOOSER * self.accuracy.precision)
+            return False
+        coefficients, self.last_density = _short(reach, terms, checked), terms / reach
         self.series.begin(block, coefficients[:, 0])
         self.series.extend(coefficients[:, 1:])
+        return True
+
+    def lengthen(self) -> None:
+        """The last short series was too short. If it had terms enough to be stable, the law was rough for now."""
+        if self.last_density < _MOST:
+            self.lessons.density = min(_LENGTHEN * self.last_density, _MOST)
+
+    def shorten(self) -> None:
+        self.lessons.density *= _SHORTEN
 
     def _load(self, rates: Rates) -> float:
         if not (self.loaded and self.loaded[0] is rates):

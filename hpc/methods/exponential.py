@@ -12,8 +12,9 @@ import numpy as np
 
 from hpc.accuracy import Accuracy
 from hpc.engine import Engine
-from hpc.methods import RatesAt, Trial
+from hpc.methods import Lessons, RatesAt, Trial
 from hpc.methods.expansion import Expansion, Swelled
+from hpc.norms import measure
 from hpc.rates import Rates, unresolved, variation
 
 _MAGNUS = np.array([[3, 4, -1], [-1, 4, 3]]) / 6
@@ -26,6 +27,8 @@ STIFF, SETTLING, LEAST_SETTLING, MOST_SETTLING = 4.0, 3.0, 1 / 30, 0.15
 MILD, RESOLVED = 2.0, 0.01
 # The errors of successive steps partly die out, so each counts this much.
 LASTING = 0.75
+# The share of a step's error that short series may take.
+CUT_OFF = 0.7
 
 
 class Exponential:
@@ -33,15 +36,16 @@ class Exponential:
     first_reach = 12.0
     growth = 3.0
 
-    def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None:
-        self.expansion, self.space = Expansion(engine, accuracy), engine.space
-        self.block, self.precision = block, accuracy.precision
+    def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy, lessons: Lessons) -> None:
+        self.expansion, self.space = Expansion(engine, accuracy, lessons), engine.space
+        self.block, self.accuracy, self.precision = block, accuracy, accuracy.precision
 
     def restart(self) -> None:
         self.expansion.loaded = None
 
     def accept(self, error: float) -> None:
         self.block = self.result
+        self.expansion.shorten()
 
     def attempt(self, rates_at: RatesAt, size: float, marks: np.ndarray, pieces: int = 1) -> Trial:
         expansion, rates = self.expansion, rates_at(_QUARTERS)
@@ -75,21 +79,35 @@ class Exponential:
         if missing := sorted(nodes - rates.keys()):
             rates.update(zip(missing, rates_at(np.array(missing)), strict=True))
 
-        def steps(ends: list[float], *, checked: bool) -> Iterator[np.ndarray]:
-            """The blocks that are shown, and then any error of the last series."""
-            for a, b in pairwise(ends):
-                first, second = _means(rates[a], rates[(a + b) / 2], rates[b])
-                self.expansion.rough(first, size * (b - a) / 2, None if a else self.block, checked=False)
-                self.expansion.rough(second, size * (b - a) / 2, None, checked=checked and b == 1)
-                if b in shown:
-                    yield from self.expansion.series.results()
-
-        blocks = list(steps(fine, checked=True))
-        passed, (self.result, *cut_off) = blocks[: len(marks)], blocks[len(marks) :]
         order = self._order(quarters, stiffness)
         left = sum((b - a) ** (order + 1) for a, b in pairwise(fine))
-        error = sum(cut_off, (self.result - next(steps(coarse, checked=False))) * (LASTING * left / (1 - left)))
+        share = LASTING * left / (1 - left)
+        *passed, self.result, cut_off = self._steps(rates, size, fine, shown, CUT_OFF)
+        error = (self.result - self._steps(rates, size, coarse, shown, CUT_OFF / share)[0]) * share + cut_off
         return Trial(self.result, error, quarters[-1], 2 * self.expansion.longest, passed, passes=not stiff)
+
+    def _steps(
+        self, rates: dict[float, Rates], size: float, ends: list[float], shown: set[float], allowed: float
+    ) -> list[np.ndarray]:
+        """The blocks at those `ends` that are `shown`, and then the error of the last series.
+
+        The series are short unless that error would pass the share `allowed` of a step's.
+        """
+        expansion, accuracy = self.expansion, self.accuracy
+        for short in (True, False):
+            blocks: list[np.ndarray] = []
+            for a, b in pairwise(ends):
+                first, second = _means(rates[a], rates[(a + b) / 2], rates[b])
+                expansion.rough(first, size * (b - a) / 2, None if a else self.block, short=short, checked=False)
+                checked = expansion.rough(second, size * (b - a) / 2, None, short=short, checked=b == 1)
+                if b in shown:
+                    blocks.extend(expansion.series.results())
+            if not checked:
+                return [*blocks, np.zeros(1)]
+            if measure(blocks[-2], blocks[-1], accuracy.floor, self.space.group).error[0] <= allowed * accuracy.step:
+                break
+            expansion.lengthen()
+        return blocks
 
     def _order(self, quarters: list[Rates], stiffness: float) -> float:
         """Stiffness lowers it to 2. A rate that sets in at one node, as on the way into a pulse, lowers it to 1."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpc.accuracy import Accuracy
 from hpc.engine import UNSOLVED, Engine, Recipe
-from hpc.methods import RatesAt, Trial, rational
+from hpc.methods import Lessons, RatesAt, Trial, rational
 from hpc.rates import Rates, unresolved, variation
 
 DIAGONAL = 1 / 4
@@ -71,7 +71,7 @@ class Implicit:
     first_reach = 1e4
     growth = 100.0
 
-    def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy) -> None:
+    def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy, lessons: Lessons) -> None:
         self.engine, self.group, self.accuracy = engine, engine.space.group, accuracy
         self.stages = engine.stages(_KEPT, len(_SCRATCH), ROUNDING_SHARE * accuracy.step)
         self.slots, self.block = np.arange(len(_ACCEPTED)), self.stages.blocks[_Y]

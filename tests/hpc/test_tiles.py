@@ -8,6 +8,7 @@ from studies import lognormal, make_study
 from adaptive_oed.model import Model
 from hpc.accuracy import Accuracy
 from hpc.group import Group
+from hpc.methods import Lessons
 from hpc.methods.exponential import Exponential
 from hpc.rates import Laws
 from hpc.space import StateSpace
@@ -41,7 +42,7 @@ def test_any_set_of_states_gives_the_matrix_exponential(engine, seed):
                 generator[target, :, state] += rates.factors[state, term, 0] * coupling
 
     marks = np.array([0.2, 0.5, 0.7])[: seed % 4]
-    trial = Exponential(own, block, Accuracy(1e-6, 1e-6)).attempt(laws.at, 0.4, marks)
+    trial = Exponential(own, block, Accuracy(1e-6, 1e-6), Lessons()).attempt(laws.at, 0.4, marks)
     own.close()
     for share, found in zip([*marks, 1], [*trial.passed, trial.block], strict=True):
         exact = expm(0.4 * share * generator.reshape(block.size, -1)) @ block.ravel()

@@ -87,6 +87,20 @@ def test_a_distribution_that_travels_under_an_input(engine, decay):
     assert_information(nominal(study), poisson_information(mean, [30, 8]))
 
 
+def test_molecules_that_flow_round_a_cycle_under_an_input(engine):
+    """The generator's eigenvalues lie far from the real axis, where too short a series is unstable."""
+    reactions, times = {"-> A": "k * (1 + 0.7 * sin(t / 2))", "A -> B": "r", "B ->": "1"}, [3, 6, 12]
+
+    def mean(k, r):
+        def slope(t, x):
+            return k * (1 + 0.7 * np.sin(t / 2)) - r * x[0], r * x[0] - x[1]
+
+        return integrate.solve_ivp(slope, (0, 12), [0, 0], "DOP853", times, rtol=1e-12, atol=1e-12).y
+
+    study = make_study(reactions, {"A": 0, "B": 0}, {"k": lognormal(25), "r": lognormal(1)}, times, engine=engine)
+    assert_information(nominal(study), poisson_information(mean, [25, 1]))
+
+
 def test_two_molecules_react_at_the_rate_itself(engine):
     study = make_study({"2 A -> B": "k"}, {"A": 2, "B": 0}, {"k": lognormal(0.7)}, list(TIMES), engine=engine)
     assert_information(nominal(study), ((0.7 * TIMES) ** 2 / np.expm1(0.7 * TIMES))[:, None, None])
