@@ -11,6 +11,7 @@ from hpc.errors import TooLargeError
 from hpc.group import Group
 from hpc.jit import kernel
 from hpc.space import StateSpace
+from hpc.space.states import sorted_set
 
 
 class Marginal(NamedTuple):
@@ -27,7 +28,8 @@ class Marginal(NamedTuple):
 
     def summed_to(self, quantity: int, every: np.ndarray, group: Group) -> "Marginal":
         """All ranks' law of one quantity alone, at `every` count from its least to its greatest. Collective."""
-        return Marginal(every[:, None], group.sum(_lump(self.block, self.outcomes[:, quantity] - every[0], len(every))))
+        sums = np.zeros((len(every), *self.block.shape[1:]))
+        return Marginal(every[:, None], group.sum(_lump(self.block, self.outcomes[:, quantity] - every[0], sums)))
 
 
 @dataclass(frozen=True)
@@ -73,15 +75,20 @@ class _Lumping:
         self.local = len(keys)
         if group.size > 1:
             self.cuts = np.searchsorted(keys, group.dividers(keys))
-            keys, self.owned = np.unique(np.concatenate(group.exchange(np.split(keys, self.cuts))), return_inverse=True)
+            parts = group.exchange(np.split(keys, self.cuts))
+            keys = sorted_set(np.concatenate(parts))
+            self.owned = [np.searchsorted(keys, part) for part in parts]
         self.outcomes = np.column_stack(np.unravel_index(keys, shape))
 
     def __call__(self, block: np.ndarray) -> np.ndarray:
-        block = _lump(block, self.index, self.local)
+        block = _lump(block, self.index, np.zeros((self.local, *block.shape[1:])))
         if self.group.size == 1:
             return block
-        block = np.concatenate(self.group.exchange(np.split(block, self.cuts)))
-        return _lump(block, self.owned, len(self.outcomes))
+        parts = self.group.exchange(np.split(block, self.cuts))
+        sums = np.zeros((len(self.outcomes), *block.shape[1:]))
+        for part, index in zip(parts, self.owned, strict=True):
+            _lump(part, index, sums)
+        return sums
 
 
 def _outcome_keys(space: StateSpace, observed: np.ndarray) -> tuple[list[int], np.ndarray]:
@@ -94,11 +101,12 @@ def _outcome_keys(space: StateSpace, observed: np.ndarray) -> tuple[list[int], n
 
 
 @kernel
-def _lump(block: np.ndarray, index: np.ndarray, outcomes: int) -> np.ndarray:
-    states, columns, lanes = block.shape
-    rows, sums = block.reshape(states, columns * lanes), np.zeros((outcomes, columns * lanes))
-    for state in range(states):
+def _lump(block: np.ndarray, index: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Add each row of `block` to the row of `sums` that `index` names."""
+    size = block.shape[1] * block.shape[2]
+    rows, totals = block.reshape(len(block), size), sums.reshape(len(sums), size)
+    for state in range(len(rows)):
         outcome = index[state]
-        for i in range(columns * lanes):
-            sums[outcome, i] += rows[state, i]
-    return sums.reshape(outcomes, columns, lanes)
+        for i in range(size):
+            totals[outcome, i] += rows[state, i]
+    return sums

@@ -16,7 +16,7 @@ from scipy import stats
 import adaptive_oed as oed
 
 WORLD = MPI.COMM_WORLD
-JUMPS = 200.0
+JUMPS, ROUNDS = 200.0, 5
 
 
 def timed(study: oed.Study, comm: MPI.Comm) -> float:
@@ -28,19 +28,25 @@ def timed(study: oed.Study, comm: MPI.Comm) -> float:
 def samples() -> None:
     for name, count in (("hog1_stl1", 128), ("toggle", 128)):
         timed(load(STANDARD[name], f"design.samples={8 * WORLD.size}"), WORLD)
-        study = load(STANDARD[name], f"design.samples={count * WORLD.size}")
-        together = timed(study, WORLD)
-        # Cores share caches and memory, so even unrelated jobs slow one another down.
-        apart = WORLD.allreduce(timed(load(STANDARD[name], f"design.samples={count}"), MPI.COMM_SELF)) / WORLD.size
+        rounds = np.array([efficiencies(name, count) for _ in range(ROUNDS)])
         if WORLD.rank == 0:
-            alone = timed(study, MPI.COMM_SELF)
-            print(
-                f"{name}: {alone:.1f} s on 1 rank, {together:.1f} s on {WORLD.size}; efficiency "
-                f"{alone / together / WORLD.size:.0%}; unrelated jobs reach {alone / apart / WORLD.size:.0%}"
+            ours, unrelated = (
+                "{1:.0%} ({0:.0%} to {2:.0%})".format(*own) for own in np.quantile(rounds, [0, 0.5, 1], 0).T
             )
-        waiting = WORLD.Ibarrier()
-        while not waiting.Test():
-            time.sleep(0.1)
+            print(f"{name} on {WORLD.size} ranks: efficiency {ours}; unrelated jobs reach {unrelated}")
+
+
+def efficiencies(name: str, count: int) -> np.ndarray:
+    """On rank 0, that of one sweep with `count` samples for each rank, and that of a sweep on each."""
+    study = load(STANDARD[name], f"design.samples={count * WORLD.size}")
+    together = timed(study, WORLD)
+    # Cores share caches and memory, so even unrelated jobs slow one another down.
+    apart = WORLD.allreduce(timed(load(STANDARD[name], f"design.samples={count}"), MPI.COMM_SELF)) / WORLD.size
+    alone = timed(study, MPI.COMM_SELF) if WORLD.rank == 0 else np.nan
+    waiting = WORLD.Ibarrier()
+    while not waiting.Test():
+        time.sleep(0.1)
+    return alone / WORLD.size / np.array([together, apart])
 
 
 def states() -> None:

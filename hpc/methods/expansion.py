@@ -71,6 +71,7 @@ class Expansion:
             self._full(reach, size, block, _WHOLE, _LOOSER * self.accuracy.precision)
             return False
         coefficients, self.last_density = _short(reach, terms, checked), terms / reach
+        self.group.tick()
         self.series.begin(block, coefficients[:, 0])
         self.series.extend(coefficients[:, 1:])
         return True

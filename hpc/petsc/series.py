@@ -45,4 +45,4 @@ class PetscSeries:
         return norms[0], sum(norms[1:])
 
     def results(self) -> np.ndarray:
-        return np.array([total.read() for total in self.active])
+        return np.array([total.array.T[:, :, None] for total in self.active], order="C")
