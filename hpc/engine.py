@@ -15,6 +15,8 @@ from hpc.space import StateSpace
 
 # The most blocks that one line of a recipe combines, and the moment of a line that solves nothing.
 MOST_TERMS, UNSOLVED = 7, -1
+# A search for eigenvalues by products alone keeps this many vectors, and ends at this share of the fastest rate.
+KRYLOV_VECTORS, KRYLOV_RESIDUAL = 16, 1e-9
 
 
 class Recipe(NamedTuple):
@@ -133,8 +135,11 @@ class Engine(Protocol):
 
     def series(self) -> Series: ...
 
-    def eigenvalues(self, rates: Rates, shift: float, count: int) -> np.ndarray:
-        """Up to `count` eigenvalues of A nearest `shift`, for one lane. Otherwise like `apply`."""
+    def eigenvalues(self, rates: Rates, shift: float | None, count: int) -> np.ndarray:
+        """Up to `count` eigenvalues of A, for one lane: those nearest `shift`, or the rightmost by products alone.
+
+        Otherwise like `apply`.
+        """
 
     def close(self) -> None:
         """Free what garbage collection cannot."""

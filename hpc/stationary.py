@@ -6,60 +6,84 @@ import numpy as np
 
 from hpc.engine import implicit_euler
 from hpc.errors import SolveError
+from hpc.marching import Done, March, normalised
+from hpc.rates import Rates
 from hpc.workspace import Workspace
 
 # One implicit Euler step spans this many of the fastest jumps; more would drown the last pivot in rounding.
 REACH = 1e11
 MOST_ITERATIONS = 30
-# The gap is sought among this many eigenvalues, those nearest this share of the fastest rate.
-MODES, SHIFT = 6, 1e-6
+# The gap is sought among this many eigenvalues, those nearest this share of the fastest rate; or without an LU, among
+# this many on the right.
+MODES, SHIFT, THICK_MODES = 6, 1e-6, 2
+# An LU's cost goes with the cube of the states in a cross-section. It is too dear beyond this many, if their square is
+# also this many times all states, which it never is for two species and few genes.
+THICK, SOLID = 200, 4
 
 
 def settle(work: Workspace, time: float) -> None:
     """Replace the block by the stationary law of the rates at `time`. Collective.
 
-    Each iteration is a long implicit step of the whole block, renormalised, so the sensitivities are
+    Each iteration is a long step of the whole block, renormalised, so the sensitivities are
     the exact derivatives of the law. The space grows until that no longer changes the result.
     """
     tolerance = min(work.accuracy.step, work.accuracy.loss)
+
+    def outgrown(block: np.ndarray, error: float) -> bool:
+        """Whether the space will grow in any case, so that a rough law will do."""
+        return bool(work.measure(block, block - work.method.block).error.max() > max(10 * tolerance, 50 * error))
+
     while True:
         work.group.tick()
         (rates,) = work.laws.at(np.array([time]))
         if not (fastest := work.fastest(rates)):
             return
-        step = implicit_euler(work.engine.stages(2), rates, REACH / fastest)
-        block, converged = _iterate(work, step, work.method.block, tolerance)
+        relax = March(work, rates, tolerance) if _is_thick(work) else _inverse_iteration(work, rates, tolerance)
+        block, converged = relax(work.method.block, outgrown)
         found = work.measure(block, block - work.method.block)
         work.method.block[:], work.held = block, found
         if found.error.max() <= tolerance:
             break
+        del relax
         core = work.core(block, found, rates, work.horizon, 0.01)
         work.projection.widen(core, core, 0.8 if work.method.costly else 1.5, 0.1, 1)
         work.rebuild()
         work.foresee([0, REACH / fastest].copy, frozen_at=time)
 
+    def agrees(other: np.ndarray, *_: float) -> bool:
+        return bool(work.group.sum(np.abs(other[:, 0] - block[:, 0]).sum(axis=0)).max() <= 100 * tolerance)
+
     # A second start, weighted so that no symmetry of the network can make it agree by accident.
     other = np.zeros_like(block)
     other[:, 0] = (block[:, 0] > 0) * (1.0 + work.space.offset + np.arange(len(block)))[:, None]
-    other, also_converged = _iterate(work, step, other, tolerance)
-    disagreement = work.group.sum(np.abs(other[:, 0] - block[:, 0]).sum(axis=0)).max()
-    if not (converged and also_converged and disagreement <= 100 * tolerance):
+    if not (converged and agrees(relax(normalised(other, work.group), agrees)[0])):
         raise SolveError(
             f"the rates {'before' if time < 0 else 'after'} t = 0 have no unique stationary law: where a cell ends "
             "up depends on where it starts. Look for a reaction that cannot be undone"
         )
 
 
-def _iterate(
-    work: Workspace, step: Callable[[np.ndarray], np.ndarray], block: np.ndarray, tolerance: float
-) -> tuple[np.ndarray, bool]:
-    for _ in range(MOST_ITERATIONS):
-        previous, block = block, step(block)
-        block = block / work.group.sum(block[:, 0].sum(axis=0))
-        block[:, 1:] -= block[:, :1] * work.group.sum(block[:, 1:].sum(axis=0))
-        if work.measure(block, block - previous).error.max() <= 0.01 * tolerance:
-            return block, True
-    return block, False
+def _is_thick(work: Workspace) -> bool:
+    """Bursts need implicit steps in any case."""
+    section = work.space.total / (work.projection.widths.max() + 1)
+    return work.method.costly and section > THICK and section**2 > SOLID * work.space.total
+
+
+def _inverse_iteration(
+    work: Workspace, rates: Rates, tolerance: float
+) -> Callable[[np.ndarray, Done], tuple[np.ndarray, bool]]:
+    """Like a `March`, by one LU."""
+    step = implicit_euler(work.engine.stages(2), rates, REACH / work.fastest(rates))
+
+    def relax(block: np.ndarray, done: Done) -> tuple[np.ndarray, bool]:
+        for _ in range(MOST_ITERATIONS):
+            previous, block = block, normalised(step(block), work.group)
+            error = work.measure(block, block - previous).error.max()
+            if error <= 0.01 * tolerance or done(block, error):
+                return block, True
+        return block, False
+
+    return relax
 
 
 def relaxation_time(work: Workspace, time: float) -> float:
@@ -69,7 +93,8 @@ def relaxation_time(work: Workspace, time: float) -> float:
         (rates,) = work.laws.at(np.array([time]))
         if not (fastest := work.fastest(rates)):
             return 0.0
-        decay_rates = np.sort(-work.engine.eigenvalues(rates, SHIFT * fastest, MODES).real)
+        shift, count = (None, THICK_MODES) if _is_thick(work) else (SHIFT * fastest, MODES)
+        decay_rates = np.sort(-work.engine.eigenvalues(rates, shift, count).real)
         return float(1 / decay_rates[1])
     finally:
         work.close()

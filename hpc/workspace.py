@@ -89,7 +89,8 @@ class Workspace:
         if self.plan.method is Implicit:
             floats = len(self.parameters) * (12 * columns + 4 * self.plan.band + terms)
         else:
-            floats = 8 * (columns + 4)
+            # The search for a stationary law holds an LU, or its last steps.
+            floats = 8 * (columns + 4) + 30 * columns * self.network.stationary
         memory = self.group.memory * self.group.size
         fitting = memory / (8 * floats + 80 * terms)
         return Limit(int(fitting), memory) if fitting < self.plan.most_states else Limit(self.plan.most_states)

@@ -94,6 +94,16 @@ def test_states_split_over_ranks_match_a_closed_form(tmp_path, species, ranks):
 
 
 @pytest.mark.petsc
+def test_a_stationary_law_of_three_species_split_over_ranks(tmp_path):
+    reactions = {"-> A": "k", "A -> B": "1", "B -> C": "1.5", "C ->": "0.5"}
+    study = make_study(reactions, dict.fromkeys("ABC", 0), {"k": lognormal(3)}, [0], start="stationary")
+    study = load_study(study, overrides=["design.samples=1"])
+    run_command("information", save_study(study, tmp_path / "s.toml"), "-o", tmp_path / "F.nc", *SPLIT, ranks=2)
+    found = xr.load_dataset(tmp_path / "F.nc")
+    assert_information(found["fim"], [[[found["theta"].item() * (1 + 1 / 1.5 + 1 / 0.5)]]])
+
+
+@pytest.mark.petsc
 def test_noise_and_likelihoods_on_a_split_law_match_one_ranks(tmp_path):
     """No rank has the whole law, and at first some have none of it."""
     chain = [{"kind": "binomial", "efficiency": "e"}, {"kind": "gaussian", "sd": 1.5}]

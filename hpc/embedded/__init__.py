@@ -35,7 +35,7 @@ class EmbeddedEngine:
     def series(self) -> Series:
         return ChebyshevSeries(self.space)
 
-    def eigenvalues(self, rates: Rates, shift: float, count: int) -> np.ndarray:
+    def eigenvalues(self, rates: Rates, shift: float | None, count: int) -> np.ndarray:
         return nearest_eigenvalues(self.flows, rates, shift, count)
 
     def close(self) -> None:

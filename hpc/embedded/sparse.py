@@ -1,11 +1,13 @@
 """Implicit stages by SuperLU, and eigenvalues by ARPACK, for one lane."""
 
+from functools import partial
+
 import numpy as np
 from scipy.sparse import csc_array, csr_array, eye_array
 from scipy.sparse.linalg import eigs, splu
 
 from hpc.embedded.flows import Flows, apply_flows
-from hpc.engine import ColumnStages
+from hpc.engine import KRYLOV_RESIDUAL, KRYLOV_VECTORS, ColumnStages
 from hpc.network import Network
 from hpc.rates import Rates
 from hpc.simd import width
@@ -20,12 +22,18 @@ def _matrix(flows: Flows, rates: Rates) -> csc_array:
     return csr_array((values, sources, starts[::2]), (states, states)).tocsc()
 
 
-def nearest_eigenvalues(flows: Flows, rates: Rates, shift: float, count: int) -> np.ndarray:
+def nearest_eigenvalues(flows: Flows, rates: Rates, shift: float | None, count: int) -> np.ndarray:
     matrix = _matrix(flows, rates)
     # ARPACK cannot find all of a matrix's eigenvalues.
     if matrix.shape[0] <= count + 1:
         return np.linalg.eigvals(matrix.toarray())
-    return eigs(matrix, count, sigma=shift, v0=np.linspace(1, 2, matrix.shape[0]), return_eigenvectors=False)
+    search = partial(eigs, k=count, v0=np.linspace(1, 2, matrix.shape[0]), return_eigenvectors=False)
+    if shift is not None:
+        return search(matrix, sigma=shift)
+    # ARPACK's tolerance is relative to each eigenvalue, and one is 0.
+    fastest = -matrix.diagonal().min()
+    moved = matrix.T + fastest * eye_array(matrix.shape[0])
+    return search(moved, which="LR", ncv=KRYLOV_VECTORS, tol=KRYLOV_RESIDUAL) - fastest
 
 
 class SparseStages(ColumnStages):

@@ -30,7 +30,7 @@ class PetscEngine:
     def series(self) -> Series:
         return PetscSeries(self.generator)
 
-    def eigenvalues(self, rates: Rates, shift: float, count: int) -> np.ndarray:
+    def eigenvalues(self, rates: Rates, shift: float | None, count: int) -> np.ndarray:
         return nearest_eigenvalues(self.generator, rates, shift, count)
 
     def close(self) -> None:
