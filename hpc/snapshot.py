@@ -13,6 +13,8 @@ from hpc.jit import kernel
 from hpc.space import StateSpace
 from hpc.space.states import sorted_set
 
+_DENSE = 8
+
 
 class Marginal(NamedTuple):
     """Distinct `outcomes` (outcome, quantity) in ascending order, and their `block` (outcome, column, lane)."""
@@ -71,7 +73,7 @@ class _Lumping:
     def __init__(self, space: StateSpace, observed: np.ndarray) -> None:
         self.group = group = space.group
         shape, keys = _outcome_keys(space, observed)
-        keys, self.index = np.unique(keys, return_inverse=True)
+        keys, self.index = _distinct(keys, math.prod(shape))
         self.local = len(keys)
         if group.size > 1:
             self.cuts = np.searchsorted(keys, group.dividers(keys))
@@ -89,6 +91,17 @@ class _Lumping:
         for part, index in zip(parts, self.owned, strict=True):
             _lump(part, index, sums)
         return sums
+
+
+def _distinct(keys: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted set of `keys`, which lie under `bound`, and where each stands in it. A dense set needs no sorting."""
+    if bound > _DENSE * len(keys):
+        return np.unique(keys, return_inverse=True)
+    places = np.zeros(bound, np.int32)
+    places[keys] = 1
+    distinct = places.nonzero()[0]
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places[keys].astype(np.int64)
 
 
 def _outcome_keys(space: StateSpace, observed: np.ndarray) -> tuple[list[int], np.ndarray]:

@@ -51,6 +51,8 @@ class Tape(NamedTuple):
 
     def distinct(self, parameters: np.ndarray) -> np.ndarray:
         """Return `parameters` (lane, parameter), or only its first lane if this tape cannot tell them apart."""
+        if len(parameters) == 1:
+            return parameters
         read = parameters[:, self.read_parameters]
         return parameters[:1] if (read == read[0]).all() else parameters
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from hpc.accuracy import Accuracy
+from hpc.accuracy import ROUNDING, Accuracy
 from hpc.engine import Engine
 from hpc.methods import Lessons, RatesAt, Trial
 from hpc.methods.expansion import Expansion, Swelled
@@ -39,6 +39,8 @@ class Exponential:
     def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy, lessons: Lessons) -> None:
         self.expansion, self.space = Expansion(engine, accuracy, lessons), engine.space
         self.block, self.accuracy, self.precision = block, accuracy, accuracy.precision
+        # Each term's largest factor, if factors are steady.
+        self.largest: np.ndarray | None = None
 
     def restart(self) -> None:
         self.expansion.loaded = None
@@ -51,11 +53,8 @@ class Exponential:
         expansion, rates = self.expansion, rates_at(_QUARTERS)
         expansion.longest, end = math.inf, rates[-1]
         try:
-            steady = self.space.group.max(variation(rates)) <= self.precision
-            if steady and len(marks):
-                steady = self.space.group.max(variation([end, *rates_at(marks)])) <= self.precision
-            if steady:
-                expansion.exact(end, size, self.block, np.append(marks, 1))
+            if self._is_steady(rates, size) and (not len(marks) or self._is_steady([end, *rates_at(marks)], size)):
+                expansion.exact(rates[2], size, self.block, np.append(marks, 1))
                 *passed, self.result = expansion.series.results()
                 return Trial(self.result, None, end, expansion.longest, passed, passes=True)
             stiffness = size * max(own.relaxation(self.space) for own in (rates[0], end))
@@ -64,6 +63,22 @@ class Exponential:
             return self._doubled(rates_at, rates, size, marks, stiffness)
         except Swelled:
             return Trial(None, None, end, size / 2)
+
+    def _is_steady(self, rates: list[Rates], size: float) -> bool:
+        """Whether the rates hardly change, or change too few firings to matter, as once a pulse has died away."""
+        group = self.space.group
+        if group.max(variation(rates)) <= self.precision:
+            return True
+        if rates[0].factors is not rates[-1].factors:
+            return False
+        if self.largest is None:
+            self.largest = group.max(np.abs(rates[0].factors[:, :, 0]).max(axis=0, initial=0))
+        firings, *scores = (size * self.largest @ np.ptp([own.weights[:, :, 0] for own in rates], axis=0)).tolist()
+        if firings > self.precision or not scores:
+            return firings <= self.precision
+        # They count by the information that they carry, and by as much as a cell may go on to gain.
+        information = firings + sum(score**2 for score in scores) / (firings + ROUNDING)
+        return bool(information <= self.precision * measure(self.block, None, self.accuracy.floor, group).trace[0])
 
     def _doubled(
         self, rates_at: RatesAt, quarters: list[Rates], size: float, marks: np.ndarray, stiffness: float

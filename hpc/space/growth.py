@@ -108,7 +108,8 @@ class Projection:
         fence = None
         if len(normals := _normals(self.widths)):
             heights = space.heights(core.outline, normals)
-            travel = np.nan_to_num(heights - space.heights(self.outline, normals), nan=0, posinf=0).clip(0)
+            travel = heights - space.heights(self.outline, normals)
+            travel[~((travel > 0) & (travel < np.inf))] = 0
             strides = np.abs(normals @ space.network.changes.T).max(axis=1)
             fence = Fence(normals, heights + gain * travel + (spare + 1e-9) * strides)
         return space.surroundings(core.chosen, core.rim, depths, self.limit.states, fence)

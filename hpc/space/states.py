@@ -1,5 +1,7 @@
 """A set of reachable states, sorted by key and split over a group's ranks."""
 
+import math
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -41,7 +43,7 @@ class StateSpace:
         self.network, self.lattice, self.parameters, self.group = network, lattice, parameters, group
         self.dividers = group.dividers(keys)
         self.keys = keys if group.size == 1 else sorted_set(group.route(self.dividers, keys)[0])
-        self.starts = np.cumsum([0, *group.gather(len(self.keys))])
+        self.starts = np.array([0, *accumulate(group.gather(len(self.keys)))])
         self.offset, self.total = int(self.starts[group.rank]), int(self.starts[-1])
         self.counts = unpack(self.keys, lattice.shifts, lattice.masks)
         fires = search.firing(self.counts, network.used, network.changes, network.support[:], parameters)
@@ -113,7 +115,7 @@ class StateSpace:
         """Move `rows` (state, ...) from the space `old` to this one. New states get zeros."""
         old_keys, rows = self.group.route(self.dividers, old.keys, rows)
         moved = aligned(len(self), *rows.shape[1:])
-        row_size = int(np.prod(rows.shape[1:]))
+        row_size = math.prod(rows.shape[1:])
         search.carry(old_keys, rows.reshape(-1, row_size), self.keys, moved.reshape(-1, row_size))
         return moved
 
