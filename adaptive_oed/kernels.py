@@ -39,13 +39,13 @@ def compile_kernels() -> None:
         tables = {
             "reactions": reactions,
             "species": dict.fromkeys(species, 0),
-            "start": "stationary",
             "parameters": {"k": {"prior": "lognormal", "median": 1, "sigma": 1}},
             "assays": {"all": {"observe": list(species)}},
         }
-        study = Study.model_validate(tables)
-        model, plain = (Model(study, sensitivities=on) for on in (True, False))
+        settled = Study.model_validate(tables | {"start": "stationary"})
+        model = Model(settled, sensitivities=True)
         FisherSweep(model, np.ones(1), 0.1).run(Pool(), form_batches(model, model.nominal[None], np.zeros(1, int), [0]))
-        plain.solver.compile()
+        Model(settled, sensitivities=False).solver.compile()
+        Model(Study.model_validate(tables), sensitivities=False).solver.compile(until=1.0)
     # Forecasts read the laws between the counts.
     model.solver.network.factors.over_states(model.solver.typical, np.zeros((1, len(species))))

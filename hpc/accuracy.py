@@ -20,10 +20,12 @@ class Accuracy:
     Attributes:
         step: The local error allowed in one time step.
         loss: About how much may leave the state space in the whole solve.
+        tails: Whether rare states must be right in proportion too, as for a likelihood. With sensitivities they are.
     """
 
     step: float
     loss: float
+    tails: bool = False
 
     @property
     def floor(self) -> float:
@@ -54,7 +56,7 @@ def refine(attempt: Callable[[Accuracy], tuple[T, Excess]], accuracy: Accuracy) 
 
 def tightened(accuracy: Accuracy, excess: Excess) -> Accuracy:
     """The accuracy that should remove `excess`."""
-    return Accuracy(_tighten(accuracy.step, excess.step), _tighten(accuracy.loss, excess.loss))
+    return Accuracy(_tighten(accuracy.step, excess.step), _tighten(accuracy.loss, excess.loss), accuracy.tails)
 
 
 def _tighten(bound: float, excess: float) -> float:

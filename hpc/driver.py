@@ -10,7 +10,7 @@ import numpy as np
 
 from hpc.errors import AccuracyError
 from hpc.methods import Trial
-from hpc.norms import lasting_errors
+from hpc.norms import lasting_errors, tail_error
 from hpc.pacing import Pacer
 from hpc.rates import Rates
 from hpc.snapshot import Snapshot
@@ -102,6 +102,8 @@ class Driver:
             found = work.measure(trial.block, trial.error)
             brief = size < ONSET_STEP * (self.stops[0].time - self.time)
             errors = lasting_errors(*found[1:4], work.held.trace, self.peak_trace, brief)
+            if work.accuracy.tails and work.network.columns == 1 and trial.error is not None:
+                errors = np.maximum(errors, tail_error(trial.block, trial.error, work.group))
             if self.stops[0].outputs and end >= self.stops[0].time and not trial.divisible:
                 errors *= 1 + LONE_STEP * (size / (end - self.pacer.smooth_since)) ** 2
             error = float(errors.max()) / work.accuracy.step

@@ -104,7 +104,7 @@ class ColumnStages(ABC):
 
 
 class Series(Protocol):
-    """Sums of Chebyshev polynomials Σ c_k T_k(I + G/λ)·y, for one lane."""
+    """Sums of Chebyshev polynomials Σ c_k T_k(I + G/λ)·y, for one lane or, without sensitivities, a vector of them."""
 
     def load(self, rates: Rates) -> float:
         """Take G from `rates`; returns λ, the fastest exit rate."""
@@ -119,7 +119,7 @@ class Series(Protocol):
         """
 
     def results(self) -> np.ndarray:
-        """The sums so far, (sum, state, column, 1)."""
+        """The sums so far, (sum, state, column, lane)."""
 
 
 class Engine(Protocol):

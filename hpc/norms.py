@@ -18,6 +18,9 @@ FADING, DEEPEST = 2.0, 1e6
 # Information that sets in as a high power of time is wrong by a fixed share in the first step, however
 # short. That is let pass in a brief step that multiplies it this much.
 ONSET_GROWTH = 100.0
+# The χ-distance of an error that keeps out of the tails is about this many times its sum. States rarer than RARE hold
+# no cells but outliers.
+TAIL_RATIO, RARE = 4.0, 1e-6
 
 
 class Measure(NamedTuple):
@@ -79,6 +82,26 @@ def _totals(block: np.ndarray, error: np.ndarray, floor: float, level: np.ndarra
         store(totals, first + columns * size, trace)
         store(totals, first + (columns + 1) * size, plain)
         store(totals, first + (columns + 2) * size, weighted)
+    return totals
+
+
+def tail_error(block: np.ndarray, error: np.ndarray, group: Group) -> np.ndarray:
+    """Each lane's χ-distance √Σ δp²/p, on the scale of Σ |δp|. Collective.
+
+    The log-likelihood of n cells moves by about √n times that distance.
+    """
+    return np.sqrt(group.sum(_chi_squared(block, error, vector_for(block.shape[2])))) / TAIL_RATIO
+
+
+@kernel
+def _chi_squared(block: np.ndarray, error: np.ndarray, lanes: Width) -> np.ndarray:
+    size, totals = block.shape[2], np.empty(block.shape[2])
+    for first in range(0, size, len(lanes)):
+        total = splat(0.0, lanes)
+        for place in range(first, block.size, block.shape[1] * size):
+            slip, p = magnitude(load(error, place, lanes)), magnitude(load(block, place, lanes))
+            total = fma(slip, slip / (larger(slip, p) + splat(RARE, lanes)), total)
+        store(totals, first, total)
     return totals
 
 

@@ -8,6 +8,7 @@ from hpc.errors import LawError
 from hpc.group import Group
 from hpc.jit import kernel
 from hpc.network import Network
+from hpc.simd import Width, at, larger, largest, load, load_shared, magnitude, splat, vector_for
 from hpc.space import SILENT, StateSpace
 
 # A negative law is taken for rounding while it would undo fewer jumps than this in the whole solve.
@@ -27,17 +28,17 @@ class Rates(NamedTuple):
 
     def relaxation(self, space: StateSpace) -> float:
         """The most that one firing changes its reaction's rate: how fast the quickest settles. Collective."""
-        return space.group.max(_relaxation(*self, space.targets, space.offset))
+        return space.group.max(_relaxation(*self, space.targets, space.offset, vector_for(self.weights.shape[2])))
 
 
 def variation(rates: list[Rates]) -> float:
     """The largest relative difference of any weight or factor between the first of `rates` and another."""
-    largest = 0.0
+    most = 0.0
     for other in rates[1:]:
         for first, second in zip(rates[0], other, strict=True):
             if first is not second:
-                largest = max(largest, _difference(first, second))
-    return largest
+                most = max(most, _difference(first, second))
+    return most
 
 
 def unresolved(rates: list[Rates], shares: np.ndarray, least: float) -> float:
@@ -106,29 +107,30 @@ class Laws:
 
 @kernel
 def _difference(first: np.ndarray, second: np.ndarray) -> float:
-    largest = 0.0
+    most = 0.0
     for a, b in zip(first.flat, second.flat):  # noqa: B905 (numba's zip has no `strict`)
         if a != b:
-            largest = max(largest, abs(a - b) / max(abs(a), abs(b)))
-    return largest
+            most = max(most, abs(a - b) / max(abs(a), abs(b)))
+    return most
 
 
 @kernel
-def _relaxation(weights: np.ndarray, factors: np.ndarray, targets: np.ndarray, offset: int) -> float:
-    fastest = 0.0
+def _relaxation(weights: np.ndarray, factors: np.ndarray, targets: np.ndarray, offset: int, lanes: Width) -> float:
+    fastest, terms = splat(0.0, lanes), factors.shape[1]
     for reaction in range(targets.shape[1]):
-        change = 0.0
+        change = splat(0.0, lanes)
         for state in range(len(targets)):
-            target = targets[state, reaction] - offset
+            target = at(targets, state * targets.shape[1] + reaction) - offset
             if 0 <= target < len(targets):
-                change = max(change, abs(factors[target, reaction, 0] - factors[state, reaction, 0]))
-        fastest = max(fastest, change * abs(weights[reaction, 0, 0]))
-    return fastest
+                there = load_shared(factors, target * terms + reaction, 0, lanes)
+                change = larger(magnitude(there - load_shared(factors, state * terms + reaction, 0, lanes)), change)
+        fastest = larger(magnitude(change * load(weights, reaction * weights.shape[1] * len(lanes), lanes)), fastest)
+    return largest(fastest)
 
 
 @kernel
 def _residual(values: np.ndarray, shares: np.ndarray, least: float) -> float:
-    largest = 0.0
+    most = 0.0
     for i in range(values.shape[1]):
         total, low, high = 0.0, np.inf, -np.inf
         for node in range(len(shares)):
@@ -138,8 +140,8 @@ def _residual(values: np.ndarray, shares: np.ndarray, least: float) -> float:
                 max(high, values[node, i]),
             )
         if high - low > least * max(high, -low):
-            largest = max(largest, abs(total) / (high - low))
-    return min(largest, 1.0)
+            most = max(most, abs(total) / (high - low))
+    return min(most, 1.0)
 
 
 @kernel

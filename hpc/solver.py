@@ -31,11 +31,14 @@ EngineName = Literal["embedded", "petsc"]
 PLAIN_VECTORS = 4
 _PROBE_STATES, _PROBE_SEEDS = 4000, 100
 _FINE = Accuracy(step=1e-6, loss=1e-6)
-_INSTANTS, _ROUGH = np.array([1e-9, 2e-9]), Accuracy(step=0.1, loss=0.1)
+_HALVES, _ROUGH = np.array([0.5, 1]), Accuracy(step=0.1, loss=0.1, tails=True)
 
 
 class Solver:
-    """Solves one network for any parameters. `lanes` is how many parameter sets it takes at once."""
+    """Solves one network for any parameters. `lanes` is how many parameter sets it takes at once.
+
+    It takes `alike_lanes` of sets that need much the same states, such as those of a posterior.
+    """
 
     def __init__(self, network: Network, typical: np.ndarray, *, engine: EngineName, most_states: int) -> None:
         """`typical` holds parameter sets (set, parameter) that between them switch on every reaction."""
@@ -46,6 +49,9 @@ class Solver:
         self.banded = self.band <= WIDEST_BAND
         self.vector = LANES if engine == "embedded" and self.banded else 1
         self.lanes = self.vector * (PLAIN_VECTORS if self.vector > 1 and network.columns == 1 else 1)
+        # Wide spaces differ too much over a prior, and the LU of a stationary start or a burst takes one lane.
+        plain = engine == "embedded" and network.columns == 1 and not (network.stationary or network.bursts)
+        self.alike_lanes = max(self.lanes, LANES * plain)
 
     def _probe_band(self, parameters: np.ndarray) -> int:
         """The widest band around the starting counts, and around where the resets lead."""
@@ -66,12 +72,12 @@ class Solver:
         return band
 
     def solve(self, parameters: np.ndarray, times: np.ndarray, accuracy: Accuracy, group: Group) -> Generator[Snapshot]:
-        """Yield the solution at each of the sorted `times`, for up to `lanes` parameter sets. Collective.
+        """Yield the solution at each of the sorted `times`, for up to `alike_lanes` parameter sets. Collective.
 
         Lanes share their states and their steps, so each result depends on its batch within the accuracy.
         Spare lanes of a vector repeat the last set.
         """
-        vector = self.vector if len(parameters) <= self.vector else SINGLE_LANES
+        vector = self.vector if len(parameters) <= self.vector else SINGLE_LANES if self.banded else LANES
         filled = parameters[np.minimum(np.arange(len(parameters) + -len(parameters) % vector), len(parameters) - 1)]
         return Driver(Workspace(self.plan(), filled, float(times[-1]) or 1.0, accuracy, group), times).run()
 
@@ -87,14 +93,14 @@ class Solver:
         weights = self.network.weights.over_times(parameters, np.geomspace(SAME_TIME, 1 / SAME_TIME, 1000))
         return not self.network.factors.varies_in_time and bool((weights == weights[0]).all())
 
-    def compile(self) -> None:
-        """Load this solver's kernels. numba's cache has no lock, so one rank does this before the rest."""
+    def compile(self, until: float = 2e-9) -> None:
+        """Load the kernels of a solve `until` then. numba's cache has no lock, so one rank does this first."""
         if not self.compiled:
             self.compiled = True
             with suppress(SolveError):
-                # A lone vector and a full batch may differ in precision.
-                for sets in {self.vector, self.lanes}:
-                    for snapshot in self.solve(self.typical[[0] * sets], _INSTANTS, _ROUGH, Group()):
+                # A lone set and a full batch may take different kernels.
+                for sets in {self.vector, self.alike_lanes}:
+                    for snapshot in self.solve(self.typical[[0] * sets], until * _HALVES, _ROUGH, Group()):
                         snapshot.marginal(self.network.start[None])
 
     def plan(self) -> Plan:

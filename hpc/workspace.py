@@ -90,7 +90,7 @@ class Workspace:
             floats = len(self.parameters) * (12 * columns + 4 * self.plan.band + terms)
         else:
             # The search for a stationary law holds an LU, or its last steps.
-            floats = 8 * (columns + 4) + 30 * columns * self.network.stationary
+            floats = 8 * (columns * len(self.parameters) + 4) + 30 * columns * self.network.stationary
         memory = self.group.memory * self.group.size
         fitting = memory / (8 * floats + 80 * terms)
         return Limit(int(fitting), memory) if fitting < self.plan.most_states else Limit(self.plan.most_states)

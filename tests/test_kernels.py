@@ -6,8 +6,12 @@ from adaptive_oed import kernels, solve
 
 SCRIPT = """
 import gc
+import numpy as np
 import adaptive_oed as oed
 from adaptive_oed.kernels import compile_kernels
+from adaptive_oed.model import Model
+from hpc.accuracy import Accuracy
+from hpc.group import Group
 from hpc.space.lattice import unpack as kernel
 from random_studies import random_study
 
@@ -21,6 +25,11 @@ for seed in range(12):
     oed.fisher_information(random_study(seed), nominal=True)
     if seed < 4:
         oed.solve(random_study(seed, plain=True))
+for seed in range(8):
+    plain = Model(random_study(seed), sensitivities=False)
+    sets = plain.solver.alike_lanes
+    parameters = plain.parameters(plain.nominal * np.linspace(0.9, 1.1, sets)[:, None], [0] * sets)
+    list(plain.solver.solve(parameters, np.array([1.0, 7.0]), Accuracy(1e-3, 1e-3), Group()))
 print(len(before) > 20, compiled() - before)
 """
 

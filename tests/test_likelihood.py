@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from random_studies import random_study
 from scipy import stats
 from studies import birth_death, birth_death_mean, lognormal, make_study, poisson_information
 
-from adaptive_oed import read_cells
+from adaptive_oed import read_cells, simulate_cells
 from adaptive_oed.likelihood import Likelihood
 from adaptive_oed.model import Model
 from adaptive_oed.observation.outliers import outlier_law
@@ -57,3 +58,29 @@ def test_a_parameter_set_that_is_no_model_does_not_spoil_its_batch():
     frame = pd.DataFrame({"time": [1, 2], "rna": [7, 12]})
     found = evaluate(birth_death(), frame, [[10, 0.5], [-1, 0.5], [12, 0.5]])
     assert found.value == pytest.approx([exact(frame, 10, 0.5), -np.inf, exact(frame, 12, 0.5)], abs=0.01)
+
+
+@pytest.mark.parametrize("law", ["k", "k * (1 + 0.8 * sin(2 * t))", "k * step(r - t) + 1", "k / (1 + B / (9 * r + t))"])
+def test_parameter_sets_that_share_a_wide_solve_keep_their_own_likelihoods(law):
+    """Eleven sets fill one vector and part of another; the last is no model."""
+    reactions, parameters = {"-> A": law, "A -> B": "r", "B ->": "0.7"}, {"k": lognormal(8), "r": lognormal(1)}
+    study = make_study(reactions, {"A": 0, "B": 0}, parameters, [1, 4])
+    cells = read_cells(study, [simulate_cells(study, pd.DataFrame({"time": [1, 4], "cells": 500}))])
+    theta = np.random.default_rng(0).lognormal(np.log([8, 1]), 0.05, (11, 2))
+    theta[-1, 0] = -9
+    model = Model(study, sensitivities=False)
+    assert model.solver.alike_lanes > model.solver.lanes == 1
+    alone = Likelihood(model, study, cells, tolerance=1e-6)
+    exact = [alone.evaluate(row[None], Pool()).value[0] for row in theta]
+    assert Likelihood(model, study, cells).evaluate(theta, Pool()).value == pytest.approx(exact, abs=0.02)
+
+
+@pytest.mark.parametrize("seed", [138, 298])
+def test_cells_in_a_moving_tail_get_their_likelihood(seed):
+    """Steps that are judged by the sum of their errors alone are off by up to 8 nats here."""
+    study = random_study(seed)
+    times, model = study.design.times, Model(study, sensitivities=False)
+    cells = read_cells(study, [simulate_cells(study, pd.DataFrame({"time": times, "cells": 10_000 // len(times)}))])
+    theta = model.nominal * np.random.default_rng(seed).lognormal(0, 0.02, (16, len(model.nominal)))
+    found, exact = (Likelihood(model, study, cells, tolerance=own).evaluate(theta, Pool()) for own in (1e-3, 1e-7))
+    assert found.value == pytest.approx(exact.value, abs=0.1)

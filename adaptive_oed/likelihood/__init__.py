@@ -55,7 +55,10 @@ class Likelihood(Histograms, Sweep[Evaluation | SolveError]):
     def _fill(self, parts: dict[int, Evaluation], theta: np.ndarray, rows: dict[int, np.ndarray], pool: Pool) -> None:
         """Solve each condition's `rows`, and write the results into its part."""
         batches = [
-            batch for key, own in rows.items() if len(own) for batch in form_batches(self.model, theta, own, [key])
+            batch
+            for key, own in rows.items()
+            if len(own)
+            for batch in form_batches(self.model, theta, own, [key], alike=True)
         ]
         for batch, results in zip(batches, self.run(pool, batches), strict=True):
             part = parts[batch.conditions[0]]
@@ -98,4 +101,4 @@ def _first_accuracy(tolerance: float, cells: int) -> Accuracy:
     """Errors in probabilities add up over the cells, so more cells need a tighter solve."""
     step = 0.3 * tolerance * min(1, math.sqrt(10_000 / cells))
     loss = max(min(tolerance, 0.1 * NATS_PER_TOLERANCE * tolerance / cells), TIGHTEST)
-    return Accuracy(min(step, _ROUGHEST), min(loss, _ROUGHEST))
+    return Accuracy(min(step, _ROUGHEST), min(loss, _ROUGHEST), tails=True)

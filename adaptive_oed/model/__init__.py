@@ -62,6 +62,7 @@ class Model:
         spared = copy(self)
         spared.solver = copy(self.solver)
         spared.solver.most_states = min(self.solver.most_states, SPARING_VALUES // self.solver.vector)
+        spared.solver.alike_lanes = self.solver.lanes
         return spared
 
     def parameters(self, theta: np.ndarray, conditions: Sequence[int] | np.ndarray) -> np.ndarray:

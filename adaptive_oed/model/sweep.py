@@ -30,12 +30,14 @@ class Batch(NamedTuple):
         return Batch(*(array[rows] for array in self))
 
 
-def form_batches(model: Model, theta: np.ndarray, samples: np.ndarray, conditions: Iterable[int]) -> list[Batch]:
-    """Batch the rows `samples` of `theta`, in that order, under each condition.
+def form_batches(
+    model: Model, theta: np.ndarray, samples: np.ndarray, conditions: Iterable[int], *, alike: bool = False
+) -> list[Batch]:
+    """Batch the rows `samples` of `theta`, in that order, under each condition. Neighbours may be known to be `alike`.
 
     Batch-mates affect each other's rounding, so batches never depend on the number of ranks.
     """
-    conditions, lanes = np.array(list(conditions)), model.solver.lanes
+    conditions, lanes = np.array(list(conditions)), model.solver.alike_lanes if alike else model.solver.lanes
     # A lane-full of samples under each condition in turn, so that the order of cost is kept.
     runs = [samples[start : start + lanes] for start in range(0, len(samples), lanes)]
     rows = np.concatenate([np.tile(run, len(conditions)) for run in runs])

@@ -7,6 +7,7 @@ import numpy as np
 from hpc.embedded.banded import BandedStages, PlainStages
 from hpc.embedded.chebyshev import ChebyshevSeries
 from hpc.embedded.flows import Flows, apply_flows
+from hpc.embedded.lanewise import LanewiseSeries
 from hpc.embedded.sparse import SparseStages, nearest_eigenvalues
 from hpc.engine import Series, Stages
 from hpc.rates import Rates
@@ -33,7 +34,7 @@ class EmbeddedEngine:
         return BandedStages(self.space, kept, scratch)
 
     def series(self) -> Series:
-        return ChebyshevSeries(self.space)
+        return ChebyshevSeries(self.space) if self.lanes == 1 else LanewiseSeries(self.space)
 
     def eigenvalues(self, rates: Rates, shift: float | None, count: int) -> np.ndarray:
         return nearest_eigenvalues(self.flows, rates, shift, count)

@@ -39,8 +39,8 @@ class Exponential:
     def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy, lessons: Lessons) -> None:
         self.expansion, self.space = Expansion(engine, accuracy, lessons), engine.space
         self.block, self.accuracy, self.precision = block, accuracy, accuracy.precision
-        # Each term's largest factor, if factors are steady.
-        self.largest: np.ndarray | None = None
+        # The largest factor, if factors are steady.
+        self.largest: float | None = None
 
     def restart(self) -> None:
         self.expansion.loaded = None
@@ -72,8 +72,9 @@ class Exponential:
         if rates[0].factors is not rates[-1].factors:
             return False
         if self.largest is None:
-            self.largest = group.max(np.abs(rates[0].factors[:, :, 0]).max(axis=0, initial=0))
-        firings, *scores = (size * self.largest @ np.ptp([own.weights[:, :, 0] for own in rates], axis=0)).tolist()
+            self.largest = group.max(np.abs(rates[0].factors).max(initial=0))
+        weights = np.array([own.weights for own in rates])
+        firings, *scores = (size * self.largest * np.abs(weights - weights[0]).sum(axis=(0, 1)).max(axis=1)).tolist()
         if firings > self.precision or not scores:
             return firings <= self.precision
         # They count by the information that they carry, and by as much as a cell may go on to gain.
@@ -119,7 +120,7 @@ class Exponential:
                     blocks.extend(expansion.series.results())
             if not checked:
                 return [*blocks, np.zeros(1)]
-            if measure(blocks[-2], blocks[-1], accuracy.floor, self.space.group).error[0] <= allowed * accuracy.step:
+            if measure(blocks[-2], blocks[-1], accuracy.floor, self.space.group).error.max() <= allowed * accuracy.step:
                 break
             expansion.lengthen()
         return blocks
