@@ -5,6 +5,7 @@ slow modes, such as a rare switch, that steps alone would take too long over.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,12 +17,18 @@ from hpc.rates import Rates
 from hpc.workspace import Workspace
 
 # A step first spans this many of the fastest jumps. It grows this much whenever the steps remembered have not sufficed.
-FIRST_REACH, GROWTH, REMEMBERED, MOST_ROUNDS = 300.0, 3.0, 12, 12
+FIRST_REACH, GROWTH, REMEMBERED = 300.0, 3.0, 12
 # A slow mode hardly shows in one step, so a step's change must fall to this share of the tolerance.
 STILL = 1e-6
+# A series must keep this share of the cells in the space, or what is left would be its own error.
+LEAST_KEPT = 1e-3
+# The negative probability that an extrapolation may have, as a share of a step's change.
+NEGATIVE = 0.1
+# Sensitivities with less information than this may be rounding, as where an unknown only sets the pace.
+NO_INFORMATION = 1e-14
 _WHOLE = np.ones(1)
-# Whether a search may end early, given its block and an estimate of that block's error.
-Done = Callable[[np.ndarray, float], bool]
+# Whether a search may end early, given its block, an estimate of that block's error, and what a step loses.
+Done = Callable[[np.ndarray, float, float], bool]
 
 
 def normalised(block: np.ndarray, group: Group) -> np.ndarray:
@@ -31,46 +38,59 @@ def normalised(block: np.ndarray, group: Group) -> np.ndarray:
     return block
 
 
-class March:
-    """For one lane under steady `rates`. Collective."""
+def distance(work: Workspace, block: np.ndarray, difference: np.ndarray) -> float:
+    """The size of `difference` as an error of `block`, in the lane where it is largest."""
+    found = work.measure(block, difference)
+    share = found.trace / (found.trace + NO_INFORMATION)
+    return float((found.plain_error + share * (found.error - found.plain_error)).max())
 
-    def __init__(self, work: Workspace, rates: Rates, tolerance: float) -> None:
-        self.work, self.rates, self.tolerance = work, rates, tolerance
+
+class March:
+    """For one lane under steady `rates`, within about `most` products. Collective."""
+
+    def __init__(self, work: Workspace, rates: Rates, tolerance: float, most: float) -> None:
+        self.work, self.rates, self.tolerance, self.most = work, rates, tolerance, most
         self.expansion = Expansion(work.engine, Accuracy(tolerance, 0.01 * tolerance), Lessons())
         self.piece = self.size = FIRST_REACH / work.fastest(rates)
 
-    def __call__(self, block: np.ndarray, done: Done) -> tuple[np.ndarray, bool]:
-        """The law that `block` tends to, and whether that was reached or the search was `done`."""
-        work = self.work
-        for _ in range(MOST_ROUNDS):
-            history = _History(work.group)
+    def __call__(self, block: np.ndarray, done: Done) -> np.ndarray | None:
+        """The law that `block` tends to, or the first that is `done`; or None once the products are spent."""
+        work, group, self.expansion.products = self.work, self.work.group, 0
+        while True:
+            history = _History(group)
             for _ in range(REMEMBERED):
-                image = self._step(block)
+                if self.expansion.products > self.most:
+                    return None
+                image, lost = self._step(block)
                 change = image - block
                 change[:, 1:] /= max(float(work.held.trace[0]), 1) ** 0.5
-                previous, block = block, history.extrapolate(image, change)
-                still = work.group.sum(np.abs(change).sum()) <= max(STILL * self.tolerance, TIGHTEST)
-                left = work.measure(image, block - previous).error[0]
-                if done(image, left) or (still and left <= 0.01 * self.tolerance):
-                    return image, True
+                moved, leap = group.sum(np.abs(change).sum()), history.extrapolate(image, change)
+                left, still = distance(work, image, leap - block), moved <= max(STILL * self.tolerance, TIGHTEST)
+                if done(image, left, lost) or (still and left <= 0.01 * self.tolerance):
+                    return image
+                # Every eigenvector is a fixed point, but only the law is positive.
+                block = leap if -group.sum(np.minimum(leap[:, 0], 0).sum()) <= NEGATIVE * min(moved, 0.1) else image
             # What is left is rounding.
-            if still:
-                return image, True
+            if still and left <= self.tolerance:
+                return image
             self.size *= GROWTH
-        return image, False
 
-    def _step(self, block: np.ndarray) -> np.ndarray:
-        expansion, left = self.expansion, self.size
+    def _step(self, block: np.ndarray) -> tuple[np.ndarray, float]:
+        """Also returns the probability that was lost."""
+        expansion, group, left, stayed = self.expansion, self.work.group, self.size, 1.0
         while left > 0:
             size, expansion.longest = left / np.ceil(left / self.piece - 1e-9), np.inf
-            try:
+            kept = 0.0
+            with suppress(Swelled):
                 expansion.exact(self.rates, size, block, _WHOLE)
-            except Swelled:
+                (image,) = expansion.series.results()
+                kept = group.sum(image[:, 0].sum())
+            if abs(kept) < LEAST_KEPT:
                 self.piece = size / 2
                 continue
-            block, left = normalised(expansion.series.results()[0], self.work.group), left - size
-            self.piece = min(max(self.piece, GROWTH * size), expansion.longest)
-        return block
+            block, left, stayed = normalised(image, group), left - size, stayed * kept
+            self.piece = min(max(self.piece, GROWTH * size if kept > 0.5 else 0), expansion.longest)
+        return block, 1 - stayed
 
 
 class _History:

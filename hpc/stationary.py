@@ -1,12 +1,13 @@
 """The stationary law with its exact sensitivities, and how fast cells relax to it."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from hpc.engine import implicit_euler
 from hpc.errors import SolveError
-from hpc.marching import Done, March, normalised
+from hpc.marching import Done, March, distance, normalised
 from hpc.rates import Rates
 from hpc.workspace import Workspace
 
@@ -19,6 +20,11 @@ MODES, SHIFT, THICK_MODES = 6, 1e-6, 2
 # An LU's cost goes with the cube of the states in a cross-section. It is too dear beyond this many, if their square is
 # also this many times all states, which it never is for two species and few genes.
 THICK, SOLID = 200, 4
+# A march may multiply this many values for each unit of that cube, about a fifth of the LU's time, or take this many
+# products.
+MARCH_EFFORT, LEAST_PRODUCTS = 5, 3000
+# A space that loses this much in a step is too small to have a law worth finding.
+LEAKY = 0.01
 
 
 def settle(work: Workspace, time: float) -> None:
@@ -29,23 +35,24 @@ def settle(work: Workspace, time: float) -> None:
     """
     tolerance = min(work.accuracy.step, work.accuracy.loss)
 
-    def outgrown(block: np.ndarray, error: float) -> bool:
+    def outgrown(block: np.ndarray, error: float, lost: float) -> bool:
         """Whether the space will grow in any case, so that a rough law will do."""
-        return bool(work.measure(block, block - work.method.block).error.max() > max(10 * tolerance, 50 * error))
+        change = distance(work, block, block - work.method.block)
+        return change > max(10 * tolerance, 50 * error) or (change > tolerance and lost > LEAKY)
 
     while True:
         work.group.tick()
         (rates,) = work.laws.at(np.array([time]))
         if not (fastest := work.fastest(rates)):
             return
-        relax = March(work, rates, tolerance) if _is_thick(work) else _inverse_iteration(work, rates, tolerance)
+        relax = _Relaxation(work, rates, tolerance)
         block, converged = relax(work.method.block, outgrown)
-        found = work.measure(block, block - work.method.block)
-        work.method.block[:], work.held = block, found
-        if found.error.max() <= tolerance:
+        change = block - work.method.block
+        work.method.block[:], work.held = block, work.measure(block, change)
+        if distance(work, block, change) <= tolerance:
             break
         del relax
-        core = work.core(block, found, rates, work.horizon, 0.01)
+        core = work.core(block, work.held, rates, work.horizon, 0.01)
         work.projection.widen(core, core, 0.8 if work.method.costly else 1.5, 0.1, 1)
         work.rebuild()
         work.foresee([0, REACH / fastest].copy, frozen_at=time)
@@ -63,27 +70,38 @@ def settle(work: Workspace, time: float) -> None:
         )
 
 
+def _section(work: Workspace) -> float:
+    return float(work.space.total / (work.projection.widths.max() + 1))
+
+
 def _is_thick(work: Workspace) -> bool:
     """Bursts need implicit steps in any case."""
-    section = work.space.total / (work.projection.widths.max() + 1)
-    return work.method.costly and section > THICK and section**2 > SOLID * work.space.total
+    return work.method.costly and _section(work) > THICK and _section(work) ** 2 > SOLID * work.space.total
 
 
-def _inverse_iteration(
-    work: Workspace, rates: Rates, tolerance: float
-) -> Callable[[np.ndarray, Done], tuple[np.ndarray, bool]]:
-    """Like a `March`, by one LU."""
-    step = implicit_euler(work.engine.stages(2), rates, REACH / work.fastest(rates))
+class _Relaxation:
+    """Finds the law that a block tends to on one space: by a march while that is cheaper, or by an LU."""
 
-    def relax(block: np.ndarray, done: Done) -> tuple[np.ndarray, bool]:
+    def __init__(self, work: Workspace, rates: Rates, tolerance: float) -> None:
+        self.work, self.rates, self.tolerance = work, rates, tolerance
+        products = MARCH_EFFORT * _section(work) ** 3 / (work.space.total * work.network.columns)
+        self.march = March(work, rates, tolerance, max(products, LEAST_PRODUCTS)) if _is_thick(work) else None
+
+    @cached_property
+    def step(self) -> Callable[[np.ndarray], np.ndarray]:
+        return implicit_euler(self.work.engine.stages(2), self.rates, REACH / self.work.fastest(self.rates))
+
+    def __call__(self, block: np.ndarray, done: Done) -> tuple[np.ndarray, bool]:
+        """Also returns whether the search ended, by converging or by being `done`."""
+        if self.march and (law := self.march(block, done)) is not None:
+            return law, True
+        self.march = None
         for _ in range(MOST_ITERATIONS):
-            previous, block = block, normalised(step(block), work.group)
-            error = work.measure(block, block - previous).error.max()
-            if error <= 0.01 * tolerance or done(block, error):
+            previous, block = block, normalised(self.step(block), self.work.group)
+            error = distance(self.work, block, block - previous)
+            if error <= 0.01 * self.tolerance or done(block, error, 0.0):
                 return block, True
         return block, False
-
-    return relax
 
 
 def relaxation_time(work: Workspace, time: float) -> float:

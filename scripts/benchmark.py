@@ -66,6 +66,12 @@ AWKWARD = {
     "twenty_in_two_species": Case("scripts/benchmarks/twenty_in_two_species.toml", explicit(N=31, C=51)),
     "epidemic": Case("scripts/benchmarks/epidemic.toml", explicit(I=155)),
     "quick_input": Case("scripts/benchmarks/quick_input.toml", explicit(M=24, P=69)),
+    "three_species_input": Case("scripts/benchmarks/three_species_input.toml", explicit(M=19, P=42, Q=48)),
+    "small_50_conditions": Case(
+        "scripts/benchmarks/small_dose_series.toml",
+        explicit(M=18, P=56) | {"condition": "d25"},
+        [f"conditions={{ {_DOSES} }}"],
+    ),
     "quick_input_200_times": Case("scripts/benchmarks/quick_input.toml", explicit(M=24, P=69), [_CLOSE_TIMES]),
 }
 

@@ -48,11 +48,13 @@ class Expansion:
 
     Attributes:
         longest: Lowered to the longest exponential that is worth its terms, whenever one was too long.
+        products: How many the full series have taken.
     """
 
     def __init__(self, engine: Engine, accuracy: Accuracy, lessons: Lessons) -> None:
         self.series, self.group, self.accuracy = engine.series(), engine.space.group, accuracy
         self.loaded: tuple[Rates, float] | None = None
+        self.products = 0
         self.longest, self.lessons, self.last_density = math.inf, lessons, 0.0
 
     def exact(self, rates: Rates, size: float, block: np.ndarray | None, fractions: np.ndarray) -> None:
@@ -100,7 +102,7 @@ class Expansion:
         usual = 0.0
         for start in range(1, terms - TERMS_AT_ONCE, TERMS_AT_ONCE):
             self.group.tick()
-            end = start + TERMS_AT_ONCE
+            end, self.products = start + TERMS_AT_ONCE, self.products + TERMS_AT_ONCE
             p, s = self.series.extend(coefficients[:, start:end])
             usual = usual or _SENSITIVE_GROWTH * s
             swelling = max(p, s / usual if usual else 0.0, 1.0)

@@ -108,8 +108,9 @@ class Projection:
         fence = None
         if len(normals := _normals(self.widths)):
             heights = space.heights(core.outline, normals)
-            travel = heights - space.heights(self.outline, normals)
-            travel[~((travel > 0) & (travel < np.inf))] = 0
+            # A core without a rim has no height.
+            before = space.heights(self.outline, normals)
+            travel = np.subtract(heights, before, out=np.zeros(len(normals)), where=before > -np.inf).clip(0)
             strides = np.abs(normals @ space.network.changes.T).max(axis=1)
             fence = Fence(normals, heights + gain * travel + (spare + 1e-9) * strides)
         return space.surroundings(core.chosen, core.rim, depths, self.limit.states, fence)

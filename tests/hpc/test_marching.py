@@ -13,9 +13,11 @@ CHAIN = {"-> A": "k", "A -> B": "r", "B -> C": "1.5", "C ->": "0.5"}
 
 
 @pytest.fixture
-def always_thick(monkeypatch):
+def without_lu(monkeypatch):
     monkeypatch.setattr(stationary, "THICK", 0)
     monkeypatch.setattr(stationary, "SOLID", 0)
+    monkeypatch.setattr(stationary, "implicit_euler", None)
+    monkeypatch.setattr(stationary, "LEAST_PRODUCTS", 1e6)
 
 
 def at_rest(reactions, species, parameters, engine, **more):
@@ -31,7 +33,7 @@ def test_a_chain_of_conversions_is_poisson(engine, monkeypatch):
     assert marches
 
 
-@pytest.mark.usefixtures("always_thick")
+@pytest.mark.usefixtures("without_lu")
 @pytest.mark.parametrize(("switching", "tolerance"), [(1, 1e-3), (1e-3, 1e-3), (1e-6, 1e-3), (0.01, 1e-8)])
 def test_a_slow_gene_gives_the_poisson_beta_law(engine, switching, tolerance):
     """Steps alone would need a million times the decay's time."""
@@ -50,7 +52,7 @@ def test_a_slow_gene_gives_the_poisson_beta_law(engine, switching, tolerance):
     assert_information(fisher_information(study, nominal=True)["fim"], exact, tolerance)
 
 
-@pytest.mark.usefixtures("always_thick")
+@pytest.mark.usefixtures("without_lu")
 def test_a_chain_with_two_ends_is_refused(engine):
     reactions = {"S -> X": "k", "S -> Y": "1", "X -> X + A": "4", "A ->": "1", "-> B": "3", "B ->": "1"}
     study = at_rest(reactions, {"S": 1, "X": 0, "Y": 0, "A": 0, "B": 0}, {"k": lognormal(2)}, engine)
@@ -58,7 +60,7 @@ def test_a_chain_with_two_ends_is_refused(engine):
         fisher_information(study, nominal=True)
 
 
-@pytest.mark.usefixtures("always_thick")
+@pytest.mark.usefixtures("without_lu")
 @pytest.mark.parametrize("slowest", [0.5, 0.002])
 def test_the_relaxation_time_is_that_of_the_slowest_part(engine, slowest):
     reactions = {
@@ -70,3 +72,28 @@ def test_the_relaxation_time_is_that_of_the_slowest_part(engine, slowest):
     }
     study = at_rest(reactions, {"Off": 1, "On": 0, "A": 0, "B": 0}, {"k": lognormal(5)}, engine)
     assert solve(study)["relaxation_time"].item() == pytest.approx(1 / slowest, rel=1e-3)
+
+
+@pytest.mark.usefixtures("without_lu")
+def test_a_law_that_starts_far_away_and_dies_out(engine):
+    study = at_rest({"A -> B": "k", "B ->": "1"}, {"A": 40, "B": 30}, {"k": lognormal(2)}, engine)
+    found = fisher_information(study, nominal=True)
+    assert found["fim"].item() < 1e-12
+    assert found.attrs["states"] < 5000
+
+
+@pytest.mark.parametrize("species", ["A", "AB", "ABC"])
+def test_an_unknown_that_only_sets_the_pace_tells_nothing_at_rest(species):
+    reactions = {f"-> {name}": "6 * k" for name in species} | {f"{name} ->": "k" for name in species}
+    study = at_rest(reactions, dict.fromkeys(species, 0), {"k": lognormal(2)}, "embedded")
+    found = fisher_information(study, nominal=True)
+    assert found["fim"].item() < 1e-9
+    assert found.attrs["states"] < 100_000
+
+
+def test_a_march_that_is_too_slow_gives_way_to_an_lu(engine, monkeypatch):
+    for name in ("THICK", "SOLID", "MARCH_EFFORT"):
+        monkeypatch.setattr(stationary, name, 0)
+    reactions = {"-> A": "k", "A -> B": "1e6", "B -> A": "1e6", "B ->": "1"}
+    study = at_rest(reactions, {"A": 0, "B": 0}, {"k": lognormal(4)}, engine)
+    assert fisher_information(study, nominal=True)["fim"].item() == pytest.approx(8, rel=1e-3)
