@@ -14,8 +14,9 @@ WARNING_LOSS, CALM_LOSS = 0.2, 0.01
 SHRUNK = 0.7
 # Cheap steps on so few states cost less than looking for any to drop. On more, time grows this much between looks.
 SMALL_SPACE, LOOK_AGAIN = 400, 1.4
-# Cheap steps simply run into the margin, which then grows by this share of its use and of the width.
-CHEAP_GAIN, CHEAP_ROOM = 0.2, 0.06
+# Cheap steps simply run into the margin, which then grows by this share of its use and of the width. Without
+# sensitivities a rebuild weighs more against them, so the share of the width is larger.
+CHEAP_GAIN, CHEAP_ROOM, PLAIN_ROOM = 0.2, 0.06, 0.18
 # On a small space a rebuild costs more than a costly step, so it gets more room: about these states, and this share
 # of its width at most.
 SPARE_STATES, MOST_ROOM = 120, 0.6
@@ -31,6 +32,7 @@ class Pacer:
         # How much of its last movement the distribution is expected to repeat; tuned by the losses seen.
         self.pace = 1.0
         self.pressed = self.arrived = False
+        self.cheap_room = PLAIN_ROOM if work.network.columns == 1 else CHEAP_ROOM
         # The search for a stationary law leaves a margin that no movement called for.
         self.oversized = work.network.stationary
         self.rates: Rates | None = None
@@ -55,7 +57,7 @@ class Pacer:
         if not (self.rates and worthwhile):
             return longest
         core, self.looked_at = work.core(work.method.block, work.held, self.rates, size), time
-        due, gain, room = self.pressed or core.size < SHRUNK * projection.core_size, CHEAP_GAIN, CHEAP_ROOM
+        due, gain, room = self.pressed or core.size < SHRUNK * projection.core_size, CHEAP_GAIN, self.cheap_room
         due, self.oversized = due or (self.oversized and 2 * core.size < work.space.total), False
         if self.costly:
             # A spreading front slows down, roughly as the root of the time since the last kink.
@@ -77,7 +79,7 @@ class Pacer:
         core = work.core(work.method.block, work.held, trial.rates, size)
         reached = work.core(trial.block, found, trial.rates, size, 0.1**failures)
         # A tail falls by about one e-fold over that share of the width.
-        room = self._spare_room() if self.costly else CHEAP_ROOM * math.log(min(loss / WARNING_LOSS, 1e6))
+        room = self._spare_room() if self.costly else self.cheap_room * math.log(min(loss / WARNING_LOSS, 1e6))
         work.projection.widen(core, reached, CHEAP_GAIN, room, failures)
         self._rebuild()
 

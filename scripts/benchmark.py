@@ -1,7 +1,8 @@
 """Prints the solver's time and peak memory beside the SciPy baseline's, measured in the same run.
 
 The product's time is CPU time per prior sample and condition, at the default tolerance, with the search
-for the state space and without start-up. The baseline solves the nominal values on a hand-picked box.
+for the state space and without start-up. The baseline solves the nominal values on a hand-picked box. Both take
+the fastest of the runs that fill two seconds.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -82,25 +84,39 @@ def load(case: Case, *overrides: str) -> Any:
     return load_study(ROOT / case.study, overrides=["solver.cache=false", *case.overrides, *overrides])
 
 
+def fastest(run: Callable[[], float]) -> float:
+    """The least of the seconds that `run` reports, over as many runs as fill two seconds."""
+    seconds = [run()]
+    while sum(seconds) < 2:
+        seconds.append(run())
+    return min(seconds)
+
+
+def cpu_time(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
 def time_baseline(case: Case) -> tuple[float, int]:
     from scipy_baseline import solve_box
 
-    results = [solve_box(load(case), **case.baseline)]
-    while sum(result.seconds for result in results) < 2:
+    results = []
+
+    def run() -> float:
         results.append(solve_box(load(case), **case.baseline))
-    return min(result.seconds for result in results), results[0].states
+        return results[-1].seconds
+
+    return fastest(run), results[0].states
 
 
 def time_information(case: Case, *overrides: str) -> tuple[float, int]:
     from adaptive_oed import fisher_information
 
-    study = load(case, *overrides)
-    early = study.design.times[0] / 100
-    fisher_information(load(case, *overrides, f"design.times=[{early}]", "design.samples=2"))
-    began = time.process_time()
-    information = fisher_information(study)
-    solves = study.design.samples * len(study.conditions)
-    return (time.process_time() - began) / solves, information.attrs["states"]
+    study, states = load(case, *overrides), []
+    fisher_information(study, nominal=True)
+    seconds = fastest(partial(cpu_time, lambda: states.append(fisher_information(study).attrs["states"])))
+    return seconds / study.design.samples / len(study.conditions), states[0]
 
 
 def time_likelihood(case: Case) -> tuple[float, int]:
@@ -122,11 +138,11 @@ def time_likelihood(case: Case) -> tuple[float, int]:
     likelihood, theta = Likelihood(Model(study, sensitivities=False), study, cells), prior_samples(study)
     guide, times = Model(study, sensitivities=True), np.array(study.design.times)
     likelihood.evaluate(theta[:1], Pool())
-    guide.solver.compile()
-    likelihood.model.solver.compile()
-    began = time.process_time()
-    likelihood.evaluate(theta[costliest_first(guide, theta, times, np.inf)], Pool())
-    return (time.process_time() - began) / len(theta) / len(study.conditions), 0
+
+    def evaluate() -> None:
+        likelihood.evaluate(theta[costliest_first(guide, theta, times, np.inf)], Pool())
+
+    return fastest(partial(cpu_time, evaluate)) / len(theta) / len(study.conditions), 0
 
 
 def peak_memory() -> float:
