@@ -104,10 +104,10 @@ class ColumnStages(ABC):
 
 
 class Series(Protocol):
-    """Sums of Chebyshev polynomials Σ c_k T_k(I + G/λ)·y, for one lane or, without sensitivities, a vector of them."""
+    """Sums of Chebyshev polynomials Σ c_k T_k((I + G/λ)/f)·y, for one lane or, without sensitivities, a vector."""
 
-    def load(self, rates: Rates) -> float:
-        """Take G from `rates`; returns λ, the fastest exit rate."""
+    def load(self, rates: Rates, focus: float) -> float:
+        """Take G from `rates`, and f from `focus`; returns λ, the fastest exit rate."""
 
     def begin(self, block: np.ndarray | None, coefficients: np.ndarray) -> None:
         """Start one sum at c·block for each c of `coefficients`. None stands for the first of the present sums."""

@@ -84,3 +84,13 @@ def test_cells_in_a_moving_tail_get_their_likelihood(seed):
     theta = model.nominal * np.random.default_rng(seed).lognormal(0, 0.02, (16, len(model.nominal)))
     found, exact = (Likelihood(model, study, cells, tolerance=own).evaluate(theta, Pool()) for own in (1e-3, 1e-7))
     assert found.value == pytest.approx(exact.value, abs=0.1)
+
+
+def test_a_law_that_travels_in_several_lanes():
+    study = make_study({"-> A": "k", "-> B": "20"}, {"A": 0, "B": 0}, {"k": lognormal(90)}, [9])
+    random, theta = np.random.default_rng(0), np.linspace(88, 92, 8)[:, None]
+    frame = pd.DataFrame({"time": 9, "A": random.poisson(810, 200), "B": random.poisson(180, 200)})
+    chances = stats.poisson.pmf(frame["A"], 9 * theta) * stats.poisson.pmf(frame["B"].to_numpy(), 180)
+    expected = np.log((1 - 1e-4) * chances + 1e-4 * outlier_law(frame[["A", "B"]].to_numpy())).sum(axis=1)
+    likelihood = Likelihood(Model(study, sensitivities=False), study, read_cells(study, [frame]))
+    assert likelihood.evaluate(theta, Pool()).value == pytest.approx(expected, abs=0.01)

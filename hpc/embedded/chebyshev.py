@@ -24,7 +24,7 @@ class ChebyshevSeries:
         self.tiles = tiles = Tiles.of(space)
         self.reactions, self.columns = len(space.network.reactions), space.network.columns
         count = len(tiles.states) // LANES
-        # The factors at each entry's origins and at each tile's states, and the entries of 2(I + A/λ) off the diagonal.
+        # The factors at each entry's origins and at each tile's states, and 2(I + A/λ)/f off its diagonal.
         self.factors: np.ndarray | None = None
         self.entering, self.values = aligned(2, len(tiles.sources), LANES, fill=np.empty)
         self.leaving = aligned(count, len(space.network.term_reactions), LANES, fill=np.empty)
@@ -33,14 +33,15 @@ class ChebyshevSeries:
             _Panel(np.array([0, *range(1 + i, self.columns, panels)]), count, tiles.reach) for i in range(panels)
         ]
 
-    def load(self, rates: Rates) -> float:
+    def load(self, rates: Rates, focus: float) -> float:
         tiles, weights = self.tiles, np.ascontiguousarray(rates.weights[:, :, 0])
         if rates.factors is not self.factors:
             self.factors = rates.factors
             _spread(rates.factors, tiles.states, tiles.terms, tiles.origins, self.entering, self.leaving)
-        fastest, leads = _assemble(weights, self.reactions, tiles.terms, self.entering, self.leaving, self.values)
+        shift, factors = 2 / focus, (self.entering, self.leaving)
+        fastest, leads = _assemble(weights, self.reactions, tiles.terms, *factors, shift, self.values)
         for panel in self.panels:
-            ratios = _assemble_diagonal(weights, panel.columns, leads, self.leaving, 2 / fastest, panel.diagonal)
+            ratios = _assemble_diagonal(weights, panel.columns, leads, self.leaving, shift, fastest, panel.diagonal)
             panel.matrix = tiles.starts, tiles.sources, tiles.terms, self.values, panel.diagonal, ratios
         return fastest
 
@@ -68,7 +69,7 @@ class ChebyshevSeries:
 class _Panel:
     """Some `columns` of the block, the first being 0.
 
-    `diagonal` (tile, column, lane) holds that of 2(I + A/λ), and then what p takes from each sensitivity.
+    `diagonal` (tile, column, lane) holds that of 2(I + A/λ)/f, and then what p takes from each sensitivity.
     """
 
     def __init__(self, columns: np.ndarray, tiles: int, reach: int) -> None:
@@ -105,6 +106,7 @@ def _assemble(
     terms: np.ndarray,
     entering: np.ndarray,
     leaving: np.ndarray,
+    shift: float,
     values: np.ndarray,
 ) -> tuple[float, np.ndarray]:
     """Returns λ, and the weight that has gone into each term's `values`, which saves a product in the inner loop."""
@@ -114,7 +116,7 @@ def _assemble(
         leads[reaction] = weights[reaction, 0] or 1e-100
     for tile in range(len(leaving)):
         fastest = larger(magnitude(_exits(leaving, tile, weights, 0)), fastest)
-    scale = 2 / largest(fastest)
+    scale = shift / largest(fastest)
     for entry in range(len(terms)):
         store(values, entry * LANES, splat(scale * leads[terms[entry]], _TILE) * load(entering, entry * LANES, _TILE))
     return largest(fastest), leads
@@ -122,7 +124,13 @@ def _assemble(
 
 @kernel
 def _assemble_diagonal(
-    weights: np.ndarray, columns: np.ndarray, leads: np.ndarray, leaving: np.ndarray, scale: float, diagonal: np.ndarray
+    weights: np.ndarray,
+    columns: np.ndarray,
+    leads: np.ndarray,
+    leaving: np.ndarray,
+    shift: float,
+    fastest: float,
+    diagonal: np.ndarray,
 ) -> np.ndarray:
     """Returns the weights (term, column) over their `leads`."""
     ratios = np.empty((len(weights), len(columns)))
@@ -131,8 +139,8 @@ def _assemble_diagonal(
             ratios[term, i] = weights[term, columns[i]] / leads[term]
     for tile in range(len(leaving)):
         for i in range(len(columns)):
-            exits, shift = _exits(leaving, tile, weights, columns[i]), splat(2.0 * (i == 0), _TILE)
-            store(diagonal, (tile * len(columns) + i) * LANES, fma(splat(-scale, _TILE), exits, shift))
+            exits, own = _exits(leaving, tile, weights, columns[i]), splat(shift * (i == 0), _TILE)
+            store(diagonal, (tile * len(columns) + i) * LANES, fma(splat(-shift / fastest, _TILE), exits, own))
     return ratios
 
 

@@ -38,13 +38,13 @@ class LanewiseSeries:
         self.weights, self.exits = aligned(self.sources.shape[1], LANES), aligned(len(space), LANES, fill=np.empty)
         self.factors: np.ndarray | None = None
 
-    def load(self, rates: Rates) -> float:
+    def load(self, rates: Rates, focus: float) -> float:
         if rates.factors is not self.factors:
             self.factors, self.entering = rates.factors, aligned(*self.sources.shape, rates.factors.shape[2])
             _gather_factors(rates.factors, self.origins, self.entering)
         fastest = _exit_rates(*rates, self.exits)
-        self.weights[: self.reactions] = rates.weights[:, 0] * (2 / fastest)
-        self.matrix = self.sources, self.entering, self.weights, self.exits, 2 / fastest
+        self.weights[: self.reactions] = rates.weights[:, 0] * (2 / focus / fastest)
+        self.matrix = self.sources, self.entering, self.weights, self.exits, 2 / focus / fastest, 2 / focus
         return fastest
 
     def begin(self, block: np.ndarray | None, coefficients: np.ndarray) -> None:

@@ -24,10 +24,10 @@ def multiply_lanes(task: Any) -> None:
 
 @inlined
 def _multiply_states(task: Any, shared: bool) -> None:
-    """Reactions come in pairs. Their `weights` (reaction, lane) are already times `scale`, which is 2/λ."""
-    (sources, entering, weights, exits, scale), new, current, old, first, last = task
+    """2X is shift·I + scale·A. Reactions come in pairs, and their `weights` are already times `scale`."""
+    (sources, entering, weights, exits, scale, shift), new, current, old, first, last = task
     for state in range(first, last):
-        own = fma(splat(-scale, _VECTOR), load(exits, state * LANES, _VECTOR), splat(2.0, _VECTOR))
+        own = fma(splat(-scale, _VECTOR), load(exits, state * LANES, _VECTOR), splat(shift, _VECTOR))
         total, pair = own * load(current, state * LANES, _VECTOR) - load(old, state * LANES, _VECTOR), 0
         while pair < sources.shape[1]:
             for i in range(2):

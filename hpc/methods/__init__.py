@@ -38,9 +38,15 @@ class Trial(NamedTuple):
 
 @dataclass
 class Lessons:
-    """What a solve has learnt that outlasts its state space: the terms that a series needs per unit of reach."""
+    """What a solve has learnt of its series, which outlasts its state space.
+
+    Attributes:
+        density: The terms that a short series needs for each unit of reach.
+        ovals: How many more exact series are taken on an ellipse.
+    """
 
     density: float = 0.0
+    ovals: int = 0
 
 
 class Method(Protocol):

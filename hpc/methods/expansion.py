@@ -3,6 +3,9 @@
 With λ the fastest exit rate, exp(hG) = e^(−λh) Σ (2 − δ_k0) I_k(λh) T_k(I + G/λ), which needs about √(λh)
 products (Tal-Ezer and Kosloff 1984). λh is the series' *reach*.
 
+A law that travels makes those terms swell. The series in T_k((I + G/λ)/f), which suits an ellipse with its foci at ±f,
+then needs fewer.
+
 A law that has had time to spread is smooth, and half as many terms will do for it: a *short* series has its
 coefficients mended to be exact to order 4 in h. It only damps what is not smooth, so it comes with an error estimate.
 """
@@ -36,6 +39,8 @@ _DAMPING, _LEAST_DAMPING, _SHORT = 20.0, 0.02, 80
 _FEWEST, _MOST = 0.4, 1.5
 # The factors on that number when a short series has failed, and after each step.
 _LENGTHEN, _SHORTEN = 1.4, 0.96
+# After a series has taken this many terms for each unit of a reach within these bounds, so many take this focus.
+_SWOLLEN, _OVAL_REACH, _OVALS, _FOCUS = 1.15, (60, 300), 8, 0.85
 _ORDER, _WHOLE = 4, np.ones(1)
 
 
@@ -53,24 +58,32 @@ class Expansion:
 
     def __init__(self, engine: Engine, accuracy: Accuracy, lessons: Lessons) -> None:
         self.series, self.group, self.accuracy = engine.series(), engine.space.group, accuracy
-        self.loaded: tuple[Rates, float] | None = None
+        self.loaded: tuple[Rates, float, float] | None = None
         self.products = 0
         self.longest, self.lessons, self.last_density = math.inf, lessons, 0.0
 
     def exact(self, rates: Rates, size: float, block: np.ndarray | None, fractions: np.ndarray) -> None:
         """exp(f·size·G)·block for each of the ascending `fractions`, which end at 1. All share their terms."""
-        self._full(self._load(rates) * size, size, block, fractions, self.accuracy.precision)
+        lessons, before = self.lessons, self.products
+        oval = lessons.ovals > 0 and self._load(rates, _FOCUS) * size < _OVAL_REACH[1]
+        focus, lessons.ovals = (_FOCUS, lessons.ovals - 1) if oval else (1.0, 0)
+        reach = self._load(rates, focus) * size
+        try:
+            self._full(reach, size, block, fractions, self.accuracy.precision, focus)
+        finally:
+            if not oval and _OVAL_REACH[0] < reach < min((self.products - before) / _SWOLLEN, _OVAL_REACH[1]):
+                lessons.ovals = _OVALS
 
     def rough(self, rates: Rates, size: float, block: np.ndarray | None, *, short: bool, checked: bool) -> bool:
         """exp(size·G)·block, to about the error of a step. Returns whether the series was short.
 
         If it was, and is `checked`, its error is a second sum.
         """
-        reach = self._load(rates) * size
+        reach = self._load(rates, 1.0) * size
         damped = math.sqrt(-2 * reach * math.log(min(_DAMPING * self.accuracy.step, _LEAST_DAMPING)))
         terms = 2 * math.ceil(max(damped + 2, max(self.lessons.density, _FEWEST) * reach, _ORDER + 2) / 2)
         if not short or terms > _SHORT:
-            self._full(reach, size, block, _WHOLE, _LOOSER * self.accuracy.precision)
+            self._full(reach, size, block, _WHOLE, _LOOSER * self.accuracy.precision, 1.0)
             return False
         coefficients, self.last_density = _short(reach, terms, checked), terms / reach
         self.group.tick()
@@ -86,31 +99,38 @@ class Expansion:
     def shorten(self) -> None:
         self.lessons.density *= _SHORTEN
 
-    def _load(self, rates: Rates) -> float:
-        if not (self.loaded and self.loaded[0] is rates):
-            self.loaded = rates, self.series.load(rates)
-        return self.loaded[1]
+    def _load(self, rates: Rates, focus: float) -> float:
+        if not (self.loaded and self.loaded[0] is rates and self.loaded[1] == focus):
+            self.loaded = rates, focus, self.series.load(rates, focus)
+        return self.loaded[2]
 
     def _full(
-        self, reach: float, size: float, block: np.ndarray | None, fractions: np.ndarray, precision: float
+        self, reach: float, size: float, block: np.ndarray | None, fractions: np.ndarray, precision: float, focus: float
     ) -> None:
+        # On an ellipse, even the terms of a stationary law grow, by e to this power each.
+        rise = math.acosh(1 / focus)
         # Enough to outlast terms that swell.
-        terms = int(2.5 * math.sqrt(-2 * reach * math.log(precision))) + 6 * TERMS_AT_ONCE
-        coefficients = _coefficients(reach * fractions, terms)
+        terms = int(2.5 * math.sqrt(-2 * reach * math.log(precision)) + rise * reach) + 6 * TERMS_AT_ONCE
+        coefficients = _coefficients(focus * reach * fractions, terms)
+        needed = coefficients[-1]
+        if rise:
+            coefficients *= np.exp((focus - 1) * reach * fractions)[:, None]
+            needed = coefficients[-1] * np.cosh(rise * np.arange(terms))
         self.series.begin(block, coefficients[:, 0])
-        last, least_terms = 1.0, np.count_nonzero(coefficients[-1] > precision) + TERMS_AT_ONCE
+        last, least_terms = 1.0, terms - int((needed[::-1] > precision).argmax()) + TERMS_AT_ONCE
         usual = 0.0
         for start in range(1, terms - TERMS_AT_ONCE, TERMS_AT_ONCE):
             self.group.tick()
             end, self.products = start + TERMS_AT_ONCE, self.products + TERMS_AT_ONCE
             p, s = self.series.extend(coefficients[:, start:end])
+            p, s = (norm / math.cosh(rise * (end - 1)) for norm in (p, s))
             usual = usual or _SENSITIVE_GROWTH * s
             swelling = max(p, s / usual if usual else 0.0, 1.0)
-            term = swelling * coefficients[-1, end]
+            term = swelling * needed[end]
             if not term * sys.float_info.epsilon < precision:
                 break
             # What is left is at most a geometric series with the present ratio of terms.
-            if term < precision * (1 - (term / last) ** (1 / TERMS_AT_ONCE)):
+            if end > rise * reach and term < precision * (1 - (term / last) ** (1 / TERMS_AT_ONCE)):
                 if end > 1.05 * least_terms:
                     growth = AIMED_SURPLUS * least_terms / end
                     self.longest = min(self.longest, size * max(growth, SURE_REACH / reach))

@@ -13,10 +13,10 @@ class PetscSeries:
         self.sums: list[Columns] = []
         self.previous, self.current = generator.columns
 
-    def load(self, rates: Rates) -> float:
+    def load(self, rates: Rates, focus: float) -> float:
         space = self.generator.space
         fastest = max(rates.fastest(len(space.network.reactions), space.group), 1e-50)
-        self.generator.assemble(rates, 2 / fastest, 2)
+        self.generator.assemble(rates, 2 / focus / fastest, 2 / focus)
         return fastest
 
     def begin(self, block: np.ndarray | None, coefficients: np.ndarray) -> None:

@@ -16,8 +16,9 @@ from hpc.space import StateSpace
 EQUATIONS = ["-> A", "-> 3 B", "A ->", "B ->", "A -> B", "2 A -> B", "A + B -> 2 A", "B -> B + A", "-> A + B"]
 
 
+@pytest.mark.parametrize("ovals", [0, 1])
 @pytest.mark.parametrize("seed", range(8))
-def test_any_set_of_states_gives_the_matrix_exponential(engine, seed):
+def test_any_set_of_states_gives_the_matrix_exponential(engine, seed, ovals):
     """Rows have gaps, and run along whichever reaction links most states. There are 0 to 7 unknowns."""
     random = np.random.default_rng(seed)
     equations = random.choice(EQUATIONS, 5, replace=False)
@@ -42,7 +43,7 @@ def test_any_set_of_states_gives_the_matrix_exponential(engine, seed):
                 generator[target, :, state] += rates.factors[state, term, 0] * coupling
 
     marks = np.array([0.2, 0.5, 0.7])[: seed % 4]
-    trial = Exponential(own, block, Accuracy(1e-6, 1e-6), Lessons()).attempt(laws.at, 0.4, marks)
+    trial = Exponential(own, block, Accuracy(1e-6, 1e-6), Lessons(ovals=ovals)).attempt(laws.at, 0.4, marks)
     own.close()
     for share, found in zip([*marks, 1], [*trial.passed, trial.block], strict=True):
         exact = expm(0.4 * share * generator.reshape(block.size, -1)) @ block.ravel()
