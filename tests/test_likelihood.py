@@ -75,9 +75,9 @@ def test_parameter_sets_that_share_a_wide_solve_keep_their_own_likelihoods(law):
     assert Likelihood(model, study, cells).evaluate(theta, Pool()).value == pytest.approx(exact, abs=0.02)
 
 
-@pytest.mark.parametrize("seed", [138, 298])
+@pytest.mark.parametrize("seed", [138, 298, 2489])
 def test_cells_in_a_moving_tail_get_their_likelihood(seed):
-    """Steps that are judged by the sum of their errors alone are off by up to 8 nats here."""
+    """Steps judged by the sum of their errors alone, or by step doubling alone, are off by several nats here."""
     study = random_study(seed)
     times, model = study.design.times, Model(study, sensitivities=False)
     cells = read_cells(study, [simulate_cells(study, pd.DataFrame({"time": times, "cells": 10_000 // len(times)}))])

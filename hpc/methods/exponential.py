@@ -19,12 +19,17 @@ from hpc.rates import Rates, unresolved, variation
 
 _MAGNUS = np.array([[3, 4, -1], [-1, 4, 3]]) / 6
 _QUARTERS, _FOURTH_DIFFERENCE = np.linspace(0, 1, 5), np.array([1.0, -4, 6, -4, 1])
+_THIRD_DIFFERENCES = np.array([[1.0, -3, 3, -1, 0], [0, 1, -3, 3, -1]])
+# Simpson's rule over eighths and over quarters, on the quarters and then the eighths between them.
+_SIMPSON = np.array([[1, 2, 2, 2, 1, 4, 4, 4, 4], [2, 8, 4, 8, 2, 0, 0, 0, 0]]) / 24
 # A step's *stiffness* is its length over the time in which the quickest reaction settles. Beyond STIFF, a Magnus step
 # leaves that reaction settled to rates from before its end. So it ends with a step of the stiffness SETTLING, within
 # these shares of the whole, in which the reaction catches up.
 STIFF, SETTLING, LEAST_SETTLING, MOST_SETTLING = 4.0, 3.0, 1 / 30, 0.15
 # The order holds up to this stiffness, and while a cubic follows the rates to this share of their change.
 MILD, RESOLVED = 2.0, 0.01
+# Rates that a parabola does not follow to this share are also read between the quarters.
+SMOOTH = 0.06
 # The errors of successive steps partly die out, so each counts this much.
 LASTING = 0.75
 # The share of a step's error that short series may take.
@@ -37,7 +42,7 @@ class Exponential:
     growth = 3.0
 
     def __init__(self, engine: Engine, block: np.ndarray, accuracy: Accuracy, lessons: Lessons) -> None:
-        self.expansion, self.space = Expansion(engine, accuracy, lessons), engine.space
+        self.expansion, self.engine, self.space = Expansion(engine, accuracy, lessons), engine, engine.space
         self.block, self.accuracy, self.precision = block, accuracy, accuracy.precision
         # The largest factor, if factors are steady.
         self.largest: float | None = None
@@ -100,6 +105,8 @@ class Exponential:
         share = LASTING * left / (1 - left)
         *passed, self.result, cut_off = self._steps(rates, size, fine, shown, CUT_OFF)
         error = (self.result - self._steps(rates, size, coarse, shown, CUT_OFF / share)[0]) * share + cut_off
+        if self.space.group.max(max(unresolved(quarters, own, self.precision) for own in _THIRD_DIFFERENCES)) > SMOOTH:
+            error = np.abs(error) + np.abs(size * self._missed(rates_at, quarters))
         return Trial(self.result, error, quarters[-1], 2 * self.expansion.longest, passed, passes=not stiff)
 
     def _steps(
@@ -113,7 +120,7 @@ class Exponential:
         for short in (True, False):
             blocks: list[np.ndarray] = []
             for a, b in pairwise(ends):
-                first, second = _means(rates[a], rates[(a + b) / 2], rates[b])
+                first, second = _means(_MAGNUS, rates[a], rates[(a + b) / 2], rates[b])
                 expansion.rough(first, size * (b - a) / 2, None if a else self.block, short=short, checked=False)
                 checked = expansion.rough(second, size * (b - a) / 2, None, short=short, checked=b == 1)
                 if b in shown:
@@ -125,16 +132,22 @@ class Exponential:
             expansion.lengthen()
         return blocks
 
+    def _missed(self, rates_at: RatesAt, quarters: list[Rates]) -> np.ndarray:
+        """The slope that Simpson's rule misses. On a steep rate its coarse and fine forms can agree by chance."""
+        self.restart()
+        finer, fine = _means(_SIMPSON, *quarters, *rates_at(_QUARTERS[1:] - 1 / 8))
+        return self.engine.apply(finer, self.result) - self.engine.apply(fine, self.result)
+
     def _order(self, quarters: list[Rates], stiffness: float) -> float:
         """Stiffness lowers it to 2. A rate that sets in at one node, as on the way into a pulse, lowers it to 1."""
         bend = self.space.group.max(unresolved(quarters, _FOURTH_DIFFERENCE, self.precision))
         return 4 - max(0, min(math.log2(stiffness / MILD + 1e-9), 2), min(0.75 * math.log2(bend / RESOLVED + 1e-9), 3))
 
 
-def _means(*nodes: Rates) -> Iterator[Rates]:
-    """The generators of one Magnus step. Of a term's weight and factor only one varies, so each is averaged alone."""
+def _means(shares: np.ndarray, *nodes: Rates) -> Iterator[Rates]:
+    """One mean for each row of `shares`. Of a term's weight and factor only one varies, so each is averaged alone."""
     parts = (
-        (own[0], own[0]) if own[0] is own[2] else (_MAGNUS @ np.reshape(own, (3, -1))).reshape(2, *own[0].shape)
+        (own[0], own[0]) if own[0] is own[2] else (shares @ np.reshape(own, (len(own), -1))).reshape(2, *own[0].shape)
         for own in zip(*nodes, strict=True)
     )
     return map(Rates, *parts)
