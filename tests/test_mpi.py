@@ -94,6 +94,16 @@ def test_states_split_over_ranks_match_a_closed_form(tmp_path, species, ranks):
 
 
 @pytest.mark.petsc
+@pytest.mark.parametrize("law", ["k * exp(-(3 * (t - 1))^2)", "k * (1 + sin(4 * t)) / (1 + B / (1 + t))"])
+def test_changing_rates_split_over_ranks_match_one_ranks(tmp_path, law):
+    reactions = {"-> A": law, "A -> B": "2", "B ->": "1"}
+    study = make_study(reactions, {"A": 0, "B": 0}, {"k": lognormal(20)}, [0.5, 2, 5], design={"samples": 1})
+    run_command("information", save_study(study, tmp_path / "s.toml"), "-o", tmp_path / "F.nc", *SPLIT, ranks=2)
+    exact = fisher_information(load_study(study, overrides=["solver.tolerance=1e-5"]))
+    assert_information(xr.load_dataset(tmp_path / "F.nc")["fim"], exact["fim"].values)
+
+
+@pytest.mark.petsc
 def test_a_stationary_law_of_three_species_split_over_ranks(tmp_path):
     reactions = {"-> A": "k", "A -> B": "1", "B -> C": "1.5", "C ->": "0.5"}
     study = make_study(reactions, dict.fromkeys("ABC", 0), {"k": lognormal(3)}, [0], start="stationary")

@@ -63,7 +63,7 @@ class Expansion:
         self.longest, self.lessons, self.last_density = math.inf, lessons, 0.0
 
     def exact(self, rates: Rates, size: float, block: np.ndarray | None, fractions: np.ndarray) -> None:
-        """exp(f·size·G)·block for each of the ascending `fractions`, which end at 1. All share their terms."""
+        """exp(x·size·G)·block for each x of the ascending `fractions`, which end at 1. All share their terms."""
         lessons, before = self.lessons, self.products
         oval = lessons.ovals > 0 and self._load(rates, _FOCUS) * size < _OVAL_REACH[1]
         focus, lessons.ovals = (_FOCUS, lessons.ovals - 1) if oval else (1.0, 0)
