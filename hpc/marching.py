@@ -13,6 +13,7 @@ from hpc.accuracy import TIGHTEST, Accuracy
 from hpc.group import Group
 from hpc.methods import Lessons
 from hpc.methods.expansion import Expansion, Swelled
+from hpc.norms import Measure
 from hpc.rates import Rates
 from hpc.workspace import Workspace
 
@@ -38,9 +39,8 @@ def normalised(block: np.ndarray, group: Group) -> np.ndarray:
     return block
 
 
-def distance(work: Workspace, block: np.ndarray, difference: np.ndarray) -> float:
-    """The size of `difference` as an error of `block`, in the lane where it is largest."""
-    found = work.measure(block, difference)
+def distance(found: Measure) -> float:
+    """The error that was `found`, in the lane where it is largest, less that of sensitivities that are rounding."""
     share = found.trace / (found.trace + NO_INFORMATION)
     return float((found.plain_error + share * (found.error - found.plain_error)).max())
 
@@ -65,7 +65,8 @@ class March:
                 change = image - block
                 change[:, 1:] /= max(float(work.held.trace[0]), 1) ** 0.5
                 moved, leap = group.sum(np.abs(change).sum()), history.extrapolate(image, change)
-                left, still = distance(work, image, leap - block), moved <= max(STILL * self.tolerance, TIGHTEST)
+                left = distance(work.measure(image, leap - block))
+                still = moved <= max(STILL * self.tolerance, TIGHTEST)
                 if done(image, left, lost) or (still and left <= 0.01 * self.tolerance):
                     return image
                 # Every eigenvector is a fixed point, but only the law is positive.

@@ -78,7 +78,7 @@ class Solver:
         Spare lanes of a vector repeat the last set.
         """
         vector = self.vector if len(parameters) <= self.vector else SINGLE_LANES if self.banded else LANES
-        filled = parameters[np.minimum(np.arange(len(parameters) + -len(parameters) % vector), len(parameters) - 1)]
+        filled = np.pad(parameters, ((0, -len(parameters) % vector), (0, 0)), "edge")
         return Driver(Workspace(self.plan(), filled, float(times[-1]) or 1.0, accuracy, group), times).run()
 
     def relaxation_time(self, parameters: np.ndarray, group: Group, *, before_start: bool) -> float:

@@ -37,7 +37,7 @@ def settle(work: Workspace, time: float) -> None:
 
     def outgrown(block: np.ndarray, error: float, lost: float) -> bool:
         """Whether the space will grow in any case, so that a rough law will do."""
-        change = distance(work, block, block - work.method.block)
+        change = distance(work.measure(block, block - work.method.block))
         return change > max(10 * tolerance, 50 * error) or (change > tolerance and lost > LEAKY)
 
     while True:
@@ -47,12 +47,12 @@ def settle(work: Workspace, time: float) -> None:
             return
         relax = _Relaxation(work, rates, tolerance)
         block, converged = relax(work.method.block, outgrown)
-        change = block - work.method.block
-        work.method.block[:], work.held = block, work.measure(block, change)
-        if distance(work, block, change) <= tolerance:
+        found = work.measure(block, block - work.method.block)
+        work.method.block[:], work.held = block, found
+        if distance(found) <= tolerance:
             break
         del relax
-        core = work.core(block, work.held, rates, work.horizon, 0.01)
+        core = work.core(block, found, rates, work.horizon, 0.01)
         work.projection.widen(core, core, 0.8 if work.method.costly else 1.5, 0.1, 1)
         work.rebuild()
         work.foresee([0, REACH / fastest].copy, frozen_at=time)
@@ -98,7 +98,7 @@ class _Relaxation:
         self.march = None
         for _ in range(MOST_ITERATIONS):
             previous, block = block, normalised(self.step(block), self.work.group)
-            error = distance(self.work, block, block - previous)
+            error = distance(self.work.measure(block, block - previous))
             if error <= 0.01 * self.tolerance or done(block, error, 0.0):
                 return block, True
         return block, False

@@ -45,4 +45,5 @@ class PetscSeries:
         return norms[0], sum(norms[1:])
 
     def results(self) -> np.ndarray:
+        # `Columns.read` would copy each sum twice.
         return np.array([total.array.T[:, :, None] for total in self.active], order="C")
